@@ -1,0 +1,25 @@
+"""The `stylevar` command. Each subcommand's module is imported only when it is run."""
+
+import argparse
+import importlib
+import sys
+
+from stylevar.utils.errors import run_command
+
+COMMANDS = {
+    "stylize": ("stylize", "repaint a photograph in a reference image's style"),
+    "download": ("download", "fetch the released checkpoints"),
+    "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
+    "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
+    "sft": ("train.train_sft", "train the transformer by teacher forcing"),
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="stylevar", description="Style transfer with StyleVAR.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    module = COMMANDS[parser.parse_args(argv[:1]).command][0]
+    run_command(lambda flags: importlib.import_module(f"stylevar.{module}").main(flags), argv[1:])

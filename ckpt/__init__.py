@@ -1,0 +1,1 @@
+"""The bundled model and, in a checkout, the downloaded ones."""

@@ -1,0 +1,1 @@
+"""Style transfer methods other than StyleVAR."""

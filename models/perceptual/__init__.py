@@ -1,0 +1,1 @@
+"""Pretrained networks that judge images, for losses, rewards and metrics alike."""

@@ -1,0 +1,31 @@
+"""The tokenizer: images to token pyramids and back."""
+
+from torch import Tensor, nn
+
+from stylevar.models.autoencoder import Decoder, Encoder, TokenizerConfig, conv3x3
+from stylevar.models.quantizer import Pyramid, Quantizer
+
+
+class VQVAE(nn.Module):
+    def __init__(self, config: TokenizerConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = Encoder(config)
+        self.quant_conv = conv3x3(config.latent_channels, config.latent_channels)
+        self.quantizer = Quantizer(config)
+        self.post_quant_conv = conv3x3(config.latent_channels, config.latent_channels)
+        self.decoder = Decoder(config)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """(B, 3, size, size) in [0, 1] to a latent, (B, side * side, channels)."""
+        return self.quant_conv(self.encoder(images * 2 - 1).float()).float().flatten(2).mT
+
+    def tokenize(self, images: Tensor) -> Pyramid:
+        """(B, 3, size, size) in [0, 1] to tokens and their running sums."""
+        return self.quantizer.encode(self.encode(images))
+
+    def decode(self, latent: Tensor, clamp: bool = True) -> Tensor:
+        """(..., side * side, channels) to images, (..., 3, size, size) in [0, 1]."""
+        images = self.decoder(self.post_quant_conv(self.quantizer.to_maps(latent))).float()
+        images = ((images + 1) / 2).unflatten(0, latent.shape[:-2])
+        return images.clamp(0, 1) if clamp else images

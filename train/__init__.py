@@ -1,0 +1,1 @@
+"""The trainers and the loop that they share."""

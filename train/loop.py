@@ -1,0 +1,196 @@
+"""The loop that every trainer runs in: resume, step, log, validate, save."""
+
+import dataclasses
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import yaml
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from stylevar.train.run_folder import RunFolder, training_state
+from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.utils.checkpoint import read_file, write_checkpoint
+from stylevar.utils.device import keep_freed_memory
+from stylevar.utils.distributed import World, join_world
+from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.files import atomic_write
+from stylevar.utils.images import save_image
+from stylevar.utils.loader import Loader
+from stylevar.utils.run_log import RunLog
+from stylevar.utils.seeds import derive_seed
+
+Config = TypeVar("Config", bound=RunConfig)
+
+_MAX_FAILED_STEPS = 20
+
+
+def train(config: Config, make_trainer: Callable[[Config, World], Trainer[Any]]) -> None:
+    """Train to the last step, continuing whatever `config.out_dir` already holds."""
+    with join_world(config.device) as world, ExitStack() as stack:
+        require(config.batch_size >= world.size, "batch_size is below the number of processes")
+        keep_freed_memory()
+        torch.manual_seed(config.seed)
+        run = Run(config, make_trainer(config, world), world)
+        if world.is_main:
+            stack.enter_context(_exclusive(run.folder.path))
+        run.resume()
+        if world.is_main:
+            stack.enter_context(closing(run.open_log()))
+        run.finish(stack.enter_context(_stop_signals()))
+
+
+class Run:
+    """A trainer's progress through its steps."""
+
+    def __init__(self, config: RunConfig, trainer: Trainer[Any], world: World) -> None:
+        self.config, self.trainer, self.world = config, trainer, world
+        names = trainer.train_set.names
+        require(names, f"{', '.join(config.data)}: no items are left to train on")
+        self.schedule_steps = math.ceil(config.epochs * len(names) / config.batch_size)
+        self.last_step = config.max_steps or self.schedule_steps
+        self.resolved = json.loads(json.dumps(dataclasses.asdict(config)))  # tuples become lists
+        items = f"{len(names)} items, digest {derive_seed(*names):x}"
+        self.settings = self.resolved | {"trainer": type(trainer).__name__, "training data": items}
+        self.folder = RunFolder(Path(config.out_dir), config.keep)
+        self.train_loader, self.val_loader = (
+            Loader(dataset, world, config.workers, config.max_unreadable)
+            for dataset in (trainer.train_set, trainer.val_set)
+        )
+        self.log: RunLog | None = None
+        self.step = self.saved_step = self.failed_steps = 0
+        self.best_score = math.inf
+
+    def resume(self) -> None:
+        path = self.folder.resume_point(self.settings)
+        if path is not None:
+            state = training_state(path)
+            with naming(path):
+                kind = state["settings"]["trainer"]
+                require(kind == self.settings["trainer"], f"was written by {kind}")
+                self.trainer.restore(read_file(path))
+            self.trainer.load_state_dict(state["trainer"])
+            self.step = self.saved_step = state["step"]
+            if self.folder.best.exists():
+                self.best_score = state["best_score"]
+            if state["settings"]["training data"] == self.settings["training data"]:
+                self.train_loader.unreadable = set(state["unreadable"])
+            self._say(f"Resuming {path} at step {self.step}")
+        agreed = len(set(self.world.gather(self.step))) == 1
+        require(agreed, f"{self.folder.path}: must be one folder that all machines share")
+
+    def open_log(self) -> RunLog:
+        self.folder.remove_partial_files()
+        with atomic_write(self.folder.path / "config.yaml") as file:
+            yaml.safe_dump(self.resolved, file, encoding="utf-8", sort_keys=False)
+        self.log = RunLog(self.folder.path, self.step)
+        return self.log
+
+    def finish(self, signals: list[int]) -> None:
+        """Step until the end, or save and exit once any process has received a signal."""
+        config, trainer = self.config, self.trainer
+        self._say(
+            f"Training on {len(trainer.train_set.names)} items with {len(trainer.val_set.names)} "
+            f"held out, on {trainer.device} in {trainer.dtype}, to step {self.last_step}"
+        )
+        batches = self.train_loader.shuffled(config.batch_size, config.seed, self.step)
+        hidden = not self.world.is_main
+        with tqdm(total=self.last_step, initial=self.step, disable=hidden, mininterval=1) as bar:
+            while self.step < self.last_step:
+                metrics = self._advance(next(batches))
+                bar.set_postfix(loss=f"{metrics['loss']:.4f}", refresh=False)
+                bar.update()
+                stop = max(self.world.gather(max(signals, default=0)))
+                if stop or self._due(config.save_every) or self._due(config.val_every):
+                    self._save()
+                if stop:
+                    self._say(f"Saved step {self.step}. Run the same command to continue.")
+                    sys.exit(128 + stop)
+        if self.log and self.log.rows:
+            self.log.plot()
+        self._say(f"Finished at step {self.step}: {self.folder.latest}")
+
+    def _advance(self, batch: list[Any]) -> dict[str, float]:
+        lr = self.config.optim.learning_rate(self.step, self.schedule_steps)
+        self.step += 1
+        metrics = {"loss": math.nan} | self.trainer.step(batch, self.step, lr)
+        metrics |= {"lr": lr, "unreadable": len(self.train_loader.unreadable)}
+        self.failed_steps = 0 if math.isfinite(metrics["grad_norm"]) else self.failed_steps + 1
+        require(
+            self.failed_steps < _MAX_FAILED_STEPS,
+            f"training diverged: no finite gradient in {self.failed_steps} steps; lower optim.lr",
+        )
+        if self._due(self.config.val_every) and self.trainer.val_set.names:
+            metrics |= self._validate()
+        if self.log:
+            self.log.add(self.step, metrics)
+        return metrics
+
+    def _validate(self) -> dict[str, float]:
+        batches = self.val_loader.fixed(self.config.micro_batch_size, self.config.val_items)
+        with torch.no_grad():
+            metrics, score, grid = self.trainer.validate(batches)
+        improved = score < self.best_score
+        if improved:
+            self.best_score = score
+        if self.log:
+            if improved:
+                write_checkpoint(self.trainer.export(), self.folder.best)
+            if grid:
+                save_image(grid, self.folder.path / "samples" / f"step-{self.step:07d}.jpg")
+            if self.log.rows and self.step < self.last_step:
+                self.log.plot()
+        return {f"val_{name}": value for name, value in metrics.items()}
+
+    def _save(self) -> None:
+        if self.world.is_main:
+            state = {
+                "step": self.step,
+                "best_score": self.best_score,
+                "settings": self.settings,
+                "unreadable": sorted(self.train_loader.unreadable),
+                "trainer": self.trainer.state_dict(),
+            }
+            self.folder.save(self.trainer.export() | {"training": state}, self.saved_step)
+        self.saved_step = self.step
+
+    def _due(self, every: int) -> bool:
+        return self.step % every == 0 or self.step == self.last_step
+
+    def _say(self, message: str) -> None:
+        if self.world.is_main:
+            tqdm.write(message)
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    """Keep a second run out of `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder}: another run is writing there") from error
+    with lock:
+        yield
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Collect SIGTERM and Ctrl-C in a list, so that the step under way can end and be saved."""
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,178 @@
+"""`stylevar train-tokenizer`: the multi-scale VQ-VAE, on any folders of images."""
+
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from stylevar.models.autoencoder import TokenizerConfig
+from stylevar.models.perceptual.resnet import ResNetFeatures, feature_distance
+from stylevar.models.vqvae import VQVAE
+from stylevar.train.loop import train
+from stylevar.train.optim import Optimizer
+from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation, chunked
+from stylevar.utils.augment import Augment
+from stylevar.utils.checkpoint import model_section, restore_section
+from stylevar.utils.config import parse_config
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import require, require_between, require_positive, run_command
+from stylevar.utils.grid import labelled_grid
+from stylevar.utils.images import find_images, open_image
+from stylevar.utils.seeds import generator
+from stylevar.utils.splits import is_held_out
+
+
+@dataclass
+class TokenizerRunConfig(RunConfig):
+    """Train the multi-scale VQ-VAE on any folders of images."""
+
+    model: TokenizerConfig = field(default_factory=TokenizerConfig)
+    augment: Augment = field(default_factory=Augment)
+    perceptual_weight: float = 0.1
+    """Weight of the loss on ResNet-18 features. With 0 no network is loaded."""
+    perceptual_network: str = "timm/resnet18.a1_in1k"
+    """That ResNet-18: a weights file or a model on Hugging Face."""
+    quantizer_weight: float = 1.0
+    """Weight of the loss that pulls the running sums to the latent."""
+    commitment: float = 0.25
+    """How hard the latent is pulled back, relative to that."""
+    revive_every: int = 50
+    """A code that goes unused for this many steps is moved onto a residual of the batch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "revive_every", "quantizer_weight")
+        require_between(self, 0, math.inf, "perceptual_weight", "commitment")
+
+
+@dataclass
+class ImageSet:
+    """Single images, named by their files' stems as the unpaired data of SFT is."""
+
+    paths: list[Path]
+    size: int
+    augment: Augment
+
+    def __post_init__(self) -> None:
+        self.names = [path.stem for path in self.paths]
+
+    def load(self, index: int, seed: int) -> Tensor:
+        return self.augment.apply(open_image(self.paths[index]), self.size, random.Random(seed))
+
+
+class TokenizerTrainer(Trainer[Tensor]):
+    def __init__(self, config: TokenizerRunConfig, world: World) -> None:
+        super().__init__(config, world)
+        self.config = config
+        parts: dict[bool, list[Path]] = {False: [], True: []}
+        for folder in config.data:
+            paths = find_images(Path(folder))
+            require(paths, f"{folder}: holds no images")
+            for path in paths:
+                parts[is_held_out(path.stem, config.val_fraction)].append(path)
+        self.train_set = ImageSet(parts[False], config.model.image_size, config.augment)
+        self.val_set = ImageSet(parts[True], config.model.image_size, Augment())
+        self.model = VQVAE(config.model).to(self.device)
+        self.features = None
+        if config.perceptual_weight:
+            self.features = ResNetFeatures(config.perceptual_network).to(self.device)
+        self.optimizer = Optimizer(self.model, config.optim, world)
+        # Every code starts overdue, so the first step fills the codebook from real residuals.
+        self.last_used = torch.full((config.model.vocab_size,), -config.revive_every)
+
+    def step(self, batch: list[Tensor], step: int, lr: float) -> dict[str, float]:
+        tally = Tally()
+        used: list[Tensor] = [torch.zeros(0, dtype=torch.long)]
+
+        def loss(chunk: Sequence[Tensor]) -> Tensor:
+            losses, tokens, _ = self._losses(torch.stack(list(chunk)).to(self.device))
+            tally.add(**losses)
+            used.append(tokens.unique().cpu())
+            return losses["loss"].sum()
+
+        self.optimizer.accumulate(chunked(batch, self.config.micro_batch_size), loss)
+        totals = tally.gather(self.world)
+        grad_norm = self.optimizer.step(len(totals["loss"]), lr)
+        self.last_used[torch.cat(self.world.gather(torch.cat(used)))] = step
+        revived = self._revive(batch, step)
+        return totals.means() | {"grad_norm": grad_norm, "revived_codes": revived}
+
+    def _losses(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+        """Each image's losses, its tokens and its reconstruction."""
+        config = self.config
+        with mixed_precision(self.device, self.dtype):
+            latent = self.model.encode(images)
+            tokens, sums = self.model.quantizer.encode(latent)
+            drawn = self.model.decode(latent + (sums[-1] - latent).detach(), clamp=False)
+            losses = {"pixel": (drawn - images).abs().mean((1, 2, 3))}
+            if self.features:
+                losses["perceptual"] = feature_distance(self.features(drawn), self.features(images))
+        # As in VAR, every running sum is held to the latent, so that early scales carry the most.
+        stacked = torch.stack(sums)
+        pull = (stacked - latent.detach()).square()
+        commit = (stacked.detach() - latent).square()
+        losses["quantizer"] = (pull + config.commitment * commit).mean((0, 2, 3))
+        losses["loss"] = (
+            losses["pixel"]
+            + config.perceptual_weight * losses.get("perceptual", 0)
+            + config.quantizer_weight * losses["quantizer"]
+        )
+        losses["psnr"] = -10 * (drawn.clamp(0, 1) - images).square().mean((1, 2, 3)).log10()
+        return losses, tokens, drawn
+
+    @torch.no_grad()
+    def _revive(self, batch: list[Tensor], step: int) -> int:
+        """Move the overdue codes onto residuals of the main process's images."""
+        overdue = (step - self.last_used >= self.config.revive_every).nonzero()[:, 0]
+        if not len(overdue):
+            return 0
+        quantizer, vectors = self.model.quantizer, None
+        if self.world.is_main and batch:
+            images = torch.stack(batch[: self.config.micro_batch_size]).to(self.device)
+            with mixed_precision(self.device, self.dtype):
+                latent = self.model.encode(images)
+            residuals = quantizer.residuals(latent, quantizer.encode(latent)).flatten(0, 1).cpu()
+            draws = generator(self.config.seed, "revive", step)
+            vectors = residuals[torch.randint(len(residuals), overdue.shape, generator=draws)]
+        if (vectors := self.world.gather(vectors)[0]) is None:
+            return 0
+        quantizer.codebook[overdue] = vectors.to(self.device)
+        self.last_used[overdue] = step
+        return len(overdue)
+
+    def validate(self, batches: Iterable[list[Tensor]]) -> Validation:
+        tally, grid = Tally(), None
+        for batch in filter(None, batches):
+            images = torch.stack(batch).to(self.device)
+            losses, _, drawn = self._losses(images)
+            tally.add(**losses)
+            grid = grid or labelled_grid({"image": images[:6], "reconstruction": drawn[:6]})
+        totals = tally.gather(self.world)
+        return Validation(totals.means(), totals.mean("loss"), grid)
+
+    def export(self) -> dict[str, Any]:
+        return {"tokenizer": model_section(self.config.model, self.model.state_dict())}
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        restore_section(self.model, checkpoint["tokenizer"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"last_used": self.last_used}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.last_used = state["last_used"].clone()
+
+
+def main(argv: list[str]) -> None:
+    train(parse_config(TokenizerRunConfig, argv, "stylevar train-tokenizer"), TokenizerTrainer)
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,145 @@
+"""What the loop asks of a trainer, and the settings that all trainers share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from PIL import Image
+from torch import Tensor
+
+from stylevar.train.optim import OptimConfig, Optimizer
+from stylevar.utils.device import pick_dtype
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import require, require_between, require_positive
+from stylevar.utils.loader import Dataset
+
+Sample = TypeVar("Sample")
+
+
+@dataclass
+class RunConfig:
+    """Settings of any training run."""
+
+    data: list[str] = field(default_factory=list, metadata={"help": "Folders to train on."})
+    out_dir: str = ""
+    """The run's folder. Running the same command again resumes from it."""
+    resume: str | None = None
+    """A run's checkpoint to continue from, even with changed settings."""
+    epochs: float = 10
+    """Passes over the training items. The learning-rate schedule spans them."""
+    max_steps: int | None = None
+    """Stop at this step and not after `epochs`. It does not change the schedule."""
+    batch_size: int = 128
+    """Items per update, over all processes."""
+    micro_batch_size: int = 8
+    """Samples per forward pass. Lower it to save memory."""
+    optim: OptimConfig = field(default_factory=OptimConfig)
+    seed: int = 0
+    """Decides the initial weights, the order of the items and every other draw."""
+    val_fraction: float = 0.05
+    """Share of the items that is held out, chosen by name."""
+    val_items: int = 512
+    """Most held-out items to score at each validation."""
+    val_every: int = 1000
+    """Steps between validations. There is also one at the end."""
+    save_every: int = 200
+    """Steps between checkpoints."""
+    keep: int = 2
+    """Resumable checkpoints to keep, `latest.pth` included."""
+    max_unreadable: float = 0.05
+    """Share of the items that may be unreadable before the run stops."""
+    workers: int = 8
+    """Threads that load images."""
+    device: str = "auto"
+    """auto, cpu, mps, cuda or cuda:N."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Precision of the forward pass. Weights and optimiser stay in float32."""
+
+    def __post_init__(self) -> None:
+        require(self.data, "give the folders to train on with --data")
+        require(self.out_dir, "give the run's folder with --out_dir")
+        require_positive(self, "epochs", "max_steps", "batch_size", "micro_batch_size")
+        require_positive(self, "val_items", "val_every", "save_every", "keep", "workers")
+        require_between(self, 0, 1, "val_fraction", "max_unreadable")
+
+
+class Validation(NamedTuple):
+    """The result of one validation. The lowest `score` makes `best.pth`."""
+
+    metrics: dict[str, float]
+    score: float
+    grid: Image.Image | None
+
+
+class Tally:
+    """Per-sample values, added up over micro-batches and then over processes."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, list[Tensor]] = defaultdict(list)
+
+    def add(self, **values: Tensor) -> None:
+        for name, value in values.items():
+            self.values[name].append(value.detach().float().flatten())
+
+    def gather(self, world: World) -> "Totals":
+        """Every process must call this, and each gets the same totals."""
+        own = {name: [x for t in parts for x in t.tolist()] for name, parts in self.values.items()}
+        totals = Totals(list)
+        for share in world.gather(own):
+            for name, values in share.items():
+                totals[name] += values
+        return totals
+
+
+class Totals(defaultdict[str, list[float]]):
+    """Each metric's values for all the samples of all processes."""
+
+    def mean(self, name: str) -> float:
+        values = self.get(name)
+        return sum(values) / len(values) if values else math.nan
+
+    def means(self) -> dict[str, float]:
+        return {name: self.mean(name) for name in self}
+
+
+class Trainer(ABC, Generic[Sample]):
+    """A model, its data and its loss. A step depends only on the saved state and its batch."""
+
+    train_set: Dataset[Sample]
+    val_set: Dataset[Sample]
+    optimizer: Optimizer
+
+    def __init__(self, config: RunConfig, world: World) -> None:
+        self.world, self.device = world, world.device
+        self.dtype = pick_dtype(config.dtype, world.device)
+
+    @abstractmethod
+    def step(self, batch: list[Sample], step: int, lr: float) -> dict[str, float]:
+        """Make update number `step`, counted from 1, and return its metrics, with `loss`."""
+
+    @abstractmethod
+    def validate(self, batches: Iterable[list[Sample]]) -> Validation:
+        """Score held-out samples without changing the trainer's state."""
+
+    @abstractmethod
+    def export(self) -> dict[str, Any]:
+        """The checkpoint sections that hold the model."""
+
+    @abstractmethod
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        """Take the model back from the sections that `export` made."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Everything besides the model that affects the next step."""
+        return {"optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+
+
+def chunked(samples: Sequence[Sample], size: int) -> list[Sequence[Sample]]:
+    """Split `samples` into runs of at most `size`."""
+    return [samples[start : start + size] for start in range(0, len(samples), size)]

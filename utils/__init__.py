@@ -1,0 +1,1 @@
+"""Files, data, devices and other parts that know nothing of the networks."""

@@ -1,0 +1,66 @@
+"""Random changes to a training image."""
+
+import math
+import random
+from dataclasses import dataclass
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from stylevar.utils.errors import require_between
+from stylevar.utils.images import flatten, to_tensor
+
+
+@dataclass
+class Augment:
+    """How far an image may be changed. The defaults change nothing."""
+
+    rotation: float = 0.0
+    """Largest turn either way, in degrees."""
+    brightness: float = 0.0
+    """Largest relative change of brightness."""
+    crop: float = 1.0
+    """Smallest share of each side that a random crop keeps."""
+    flip: bool = False
+    """Mirror half of the images."""
+    recolor: float = 0.0
+    """Share of the images that get a random hue, saturation and tint."""
+
+    def __post_init__(self) -> None:
+        require_between(self, 0, 45, "rotation")
+        require_between(self, 0, 1, "brightness", "recolor")
+        require_between(self, 0.01, 1, "crop")
+
+    def apply(self, image: Image.Image, size: int, rng: random.Random) -> Tensor:
+        """Change `image` at random and squash it to (3, size, size)."""
+        width, height = (side * rng.uniform(self.crop, 1) for side in image.size)
+        left, top = rng.uniform(0, image.width - width), rng.uniform(0, image.height - height)
+        box = (left, top, min(left + width, image.width), min(top + height, image.height))
+        image = flatten(image).resize((size, size), Image.Resampling.LANCZOS, box)
+        if self.rotation:
+            image = _rotate(image, math.radians(rng.uniform(-self.rotation, self.rotation)))
+        pixels = to_tensor(image)
+        if self.flip and rng.random() < 0.5:
+            pixels = pixels.flip(-1)
+        if rng.random() < self.recolor:
+            pixels = _recolor(pixels, rng)
+        return (pixels * (1 + rng.uniform(-self.brightness, self.brightness))).clamp(0, 1)
+
+
+def _rotate(image: Image.Image, angle: float) -> Image.Image:
+    """Turn a square image, enlarged just enough that no empty corner shows."""
+    zoom = math.cos(angle) + abs(math.sin(angle))
+    cos, sin, centre = math.cos(angle) / zoom, math.sin(angle) / zoom, image.width / 2
+    matrix = (cos, -sin, centre * (1 - cos + sin), sin, cos, centre * (1 - cos - sin))
+    return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+
+
+def _recolor(pixels: Tensor, rng: random.Random) -> Tensor:
+    """Turn the colours about the grey axis, scale their saturation and add a tint."""
+    grey = pixels.mean(0, keepdim=True)
+    across = (pixels.roll(1, 0) - pixels.roll(-1, 0)) / math.sqrt(3)
+    hue, saturation = rng.uniform(-math.pi, math.pi), rng.uniform(0.7, 2.2)
+    chroma = math.cos(hue) * (pixels - grey) + math.sin(hue) * across
+    tint = torch.tensor([rng.gauss(0, 0.05) for _ in range(3)]).view(3, 1, 1)
+    return grey + saturation * chroma + tint

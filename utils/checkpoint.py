@@ -1,0 +1,108 @@
+"""The one reader and writer of weight files."""
+
+import dataclasses
+import hashlib
+import pickle
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from stylevar.utils.errors import InputError, require
+from stylevar.utils.files import atomic_write
+
+FORMAT_VERSION = 1
+VERSION_KEY = "stylevar_format"
+
+Weights = dict[str, Tensor]
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """Map a file of tensors and plain containers into memory. No code in it is run."""
+    require(not path.is_dir(), f"{path}: is a folder, not a checkpoint")
+    require(path.exists(), f"{path}: no such file")
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # damaged files fail in the unpickler with any type of error
+        unsafe = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
+        cause = (
+            "holds Python objects besides weights, which are unsafe to load"
+            if unsafe
+            else "not a checkpoint, or a truncated or damaged one"
+        )
+        raise InputError(f"{path}: {cause}") from error
+    require(isinstance(contents, dict), f"{path}: not a checkpoint: it holds no named tensors")
+    version = contents.get(VERSION_KEY, FORMAT_VERSION)
+    require(
+        version == FORMAT_VERSION,
+        f"{path}: has format version {version}; upgrade StyleVAR, which reads {FORMAT_VERSION}",
+    )
+    return contents
+
+
+def write_file(contents: Mapping[str, Any], path: Path) -> None:
+    """Write `contents` to `path`, whole or not at all."""
+    require(path.suffix != ".safetensors", f"{path}: checkpoints are PyTorch files; use .pth")
+    with atomic_write(path) as file:
+        try:
+            torch.save(dict(contents), file)
+        except RuntimeError as error:
+            # PyTorch's archive writer hides a full disk behind an error of its own.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+
+def write_checkpoint(sections: Mapping[str, Any], path: Path) -> None:
+    """Write a file in this project's format."""
+    write_file({VERSION_KEY: FORMAT_VERSION, **sections}, path)
+
+
+def model_section(config: Any, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """One network as a checkpoint stores it: its config dataclass and its weights."""
+    return {"config": dataclasses.asdict(config), "weights": dict(weights)}
+
+
+def restore_section(module: nn.Module, section: Mapping[str, Any]) -> None:
+    """Strictly copy a section's weights into the tensors that `module` already has."""
+    check_layout(section["weights"], module.state_dict())
+    module.load_state_dict(section["weights"])
+
+
+def check_layout(weights: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    """Require exactly the names and shapes of `expected`."""
+    missing = [name for name in expected if name not in weights]
+    require(not missing, f"incomplete: lacks {_name_some(missing)}")
+    extra = [name for name in weights if name not in expected]
+    require(not extra, f"has tensors that the model does not: {_name_some(extra)}")
+    for name, tensor in expected.items():
+        found, wanted = tuple(weights[name].shape), tuple(tensor.shape)
+        require(found == wanted, f"{name} has shape {found}, not {wanted}")
+
+
+def assign_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Strictly give `module`, built on the meta device, these very tensors and no copies."""
+    check_layout(weights, module.state_dict())
+    module.load_state_dict(weights, assign=True)
+
+
+def fingerprint(weights: Mapping[str, Tensor]) -> str:
+    """A digest of names and values that ignores the container, order, device and precision."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(weights[name].detach().float().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
+
+
+def _name_some(names: Iterable[str]) -> str:
+    first, *rest = list(names) or [""]
+    return f"{first} and {len(rest)} more" if rest else str(first)

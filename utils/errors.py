@@ -1,0 +1,53 @@
+"""The error that users can act on, and how a command reports it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message names it and the cause."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `InputError` unless `condition` holds."""
+    if not condition:
+        raise InputError(message)
+
+
+def require_positive(config: object, *names: str) -> None:
+    """Check that each named field of `config` is above zero or unset."""
+    for name in names:
+        value = getattr(config, name)
+        require(value is None or value > 0, f"{name} must be above 0, not {value}")
+
+
+def require_between(config: object, low: float, high: float, *names: str) -> None:
+    """Check that each named field of `config` lies in [low, high]."""
+    for name in names:
+        value = getattr(config, name)
+        require(low <= value <= high, f"{name} must be from {low} to {high}, not {value}")
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put `source`, usually a path, before the message of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def first_line(error: BaseException) -> str:
+    """The start of another library's message, short enough to quote in one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def run_command(main: Callable[[list[str]], None], argv: list[str] | None = None) -> None:
+    """Run a command; bad input ends it with one line and a non-zero status."""
+    try:
+        main(sys.argv[1:] if argv is None else argv)
+    except (InputError, OSError) as error:
+        sys.exit("error: " + " ".join(str(error).splitlines()))
+    except KeyboardInterrupt:
+        sys.exit(130)

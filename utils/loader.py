@@ -1,0 +1,91 @@
+"""Batches whose items and random draws follow from the step number alone."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, Protocol, TypeVar
+
+import torch
+from tqdm import tqdm
+
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import InputError, require
+from stylevar.utils.seeds import derive_seed, generator
+
+Sample = TypeVar("Sample", covariant=True)
+
+
+class Dataset(Protocol[Sample]):
+    """Named items. Loading one depends only on its index and a seed."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def load(self, index: int, seed: int) -> Sample:
+        """Raise `InputError`, naming the file, if the item cannot be read."""
+
+
+class Loader(Generic[Sample]):
+    """Loads this process's share of each batch, in threads: Pillow decodes without the GIL.
+
+    An unreadable item is reported once and left out of its batch; nothing takes its place.
+    """
+
+    def __init__(
+        self, dataset: Dataset[Sample], world: World, workers: int, max_unreadable: float
+    ) -> None:
+        self.dataset = dataset
+        self.world = world
+        self.workers = workers
+        self.max_unreadable = max_unreadable
+        self.unreadable: set[str] = set()
+
+    def shuffled(self, batch_size: int, seed: int, first_step: int) -> Iterator[list[Sample]]:
+        """Endless batches, in a new order each epoch, from the zero-based `first_step` on."""
+        count = len(self.dataset.names)
+
+        def draw(position: int) -> tuple[int, int]:
+            epoch, place = divmod(position, count)
+            return _order(count, seed, epoch)[place], derive_seed(seed, position)
+
+        starts = itertools.count(first_step * batch_size, batch_size)
+        return self._load([draw(start + i) for i in range(batch_size)] for start in starts)
+
+    def fixed(self, batch_size: int, limit: int) -> Iterator[list[Sample]]:
+        """One pass over at most `limit` items: the same ones, with the same seeds, every time."""
+        names = self.dataset.names
+        draws = sorted(enumerate(map(derive_seed, names)), key=lambda draw: draw[1])[:limit]
+        size = batch_size * self.world.size
+        return self._load(draws[start : start + size] for start in range(0, len(draws), size))
+
+    def _load(self, batches: Iterator[list[tuple[int, int]]]) -> Iterator[list[Sample]]:
+        with ThreadPoolExecutor(self.workers) as pool:
+            shares = (draws[self.world.rank :: self.world.size] for draws in batches)
+            started = ([pool.submit(self.dataset.load, *draw) for draw in s] for s in shares)
+            for current, _ahead in itertools.pairwise(itertools.chain(started, [[]])):
+                yield self._collect(current)
+
+    def _collect(self, futures: list[Future[Sample]]) -> list[Sample]:
+        samples, problems = [], []
+        for future in futures:
+            try:
+                samples.append(future.result())
+            except InputError as error:
+                problems.append(str(error))
+        count = len(self.dataset.names)
+        for problem in itertools.chain(*self.world.gather(problems)):
+            if problem not in self.unreadable and self.world.is_main:
+                tqdm.write(f"skipping {problem}")
+            self.unreadable.add(problem)
+            require(
+                len(self.unreadable) <= min(max(self.max_unreadable * count, 1), count - 1),
+                f"{len(self.unreadable)} of {count} items are unreadable, which is more than "
+                f"max_unreadable ({self.max_unreadable}) allows; the last was {problem}",
+            )
+        return samples
+
+
+@functools.lru_cache(maxsize=2)
+def _order(count: int, seed: int, epoch: int) -> list[int]:
+    return torch.randperm(count, generator=generator(seed, "epoch", epoch)).tolist()
