@@ -9,9 +9,14 @@ from stylevar.utils.errors import run_command
 COMMANDS = {
     "stylize": ("stylize", "repaint a photograph in a reference image's style"),
     "download": ("download", "fetch the released checkpoints"),
-    "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
+    "prepare": ("train.prepare", "unpack, check, shrink and tokenize a data set"),
     "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
-    "sft": ("train.train_sft", "train the transformer by teacher forcing"),
+    "sft": ("train.train_sft", "stage 1: train the transformer by teacher forcing"),
+    "grpo": ("train.train_grpo", "stage 2: fine-tune a LoRA adapter on a reward"),
+    "merge": ("merge", "bake a LoRA adapter into its base"),
+    "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
+    "train-decoder": ("train.train_decoder", "train the decoder of AdaIN, EFDM or a variant"),
+    "eval": ("eval.eval_grpo", "score models and baselines, and make the paper's tables"),
 }
 
 

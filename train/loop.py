@@ -82,7 +82,7 @@ class Run:
                 self.best_score = state["best_score"]
             if state["settings"]["training data"] == self.settings["training data"]:
                 self.train_loader.unreadable = set(state["unreadable"])
-            self._say(f"Resuming {path} at step {self.step}")
+            self.world.say(f"Resuming {path} at step {self.step}")
         agreed = len(set(self.world.gather(self.step))) == 1
         require(agreed, f"{self.folder.path}: must be one folder that all machines share")
 
@@ -96,7 +96,7 @@ class Run:
     def finish(self, signals: list[int]) -> None:
         """Step until the end, or save and exit once any process has received a signal."""
         config, trainer = self.config, self.trainer
-        self._say(
+        self.world.say(
             f"Training on {len(trainer.train_set.names)} items with {len(trainer.val_set.names)} "
             f"held out, on {trainer.device} in {trainer.dtype}, to step {self.last_step}"
         )
@@ -111,11 +111,11 @@ class Run:
                 if stop or self._due(config.save_every) or self._due(config.val_every):
                     self._save()
                 if stop:
-                    self._say(f"Saved step {self.step}. Run the same command to continue.")
+                    self.world.say(f"Saved step {self.step}. Run the same command to continue.")
                     sys.exit(128 + stop)
         if self.log and self.log.rows:
             self.log.plot()
-        self._say(f"Finished at step {self.step}: {self.folder.latest}")
+        self.world.say(f"Finished at step {self.step}: {self.folder.latest}")
 
     def _advance(self, batch: list[Any]) -> dict[str, float]:
         lr = self.config.optim.learning_rate(self.step, self.schedule_steps)
@@ -163,10 +163,6 @@ class Run:
 
     def _due(self, every: int) -> bool:
         return self.step % every == 0 or self.step == self.last_step
-
-    def _say(self, message: str) -> None:
-        if self.world.is_main:
-            tqdm.write(message)
 
 
 @contextmanager

@@ -11,21 +11,21 @@ import torch
 from torch import Tensor
 
 from stylevar.models.autoencoder import TokenizerConfig
-from stylevar.models.perceptual.resnet import ResNetFeatures, feature_distance
+from stylevar.models.perceptual.backbone import load_backbone, relative_error
 from stylevar.models.vqvae import VQVAE
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation, chunked
+from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
 from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, require_positive, run_command
+from stylevar.utils.errors import require_between, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
-from stylevar.utils.images import find_images, open_image
+from stylevar.utils.images import open_image
 from stylevar.utils.seeds import generator
-from stylevar.utils.splits import is_held_out
+from stylevar.utils.splits import split_images
 
 
 @dataclass
@@ -35,9 +35,9 @@ class TokenizerRunConfig(RunConfig):
     model: TokenizerConfig = field(default_factory=TokenizerConfig)
     augment: Augment = field(default_factory=Augment)
     perceptual_weight: float = 0.1
-    """Weight of the loss on ResNet-18 features. With 0 no network is loaded."""
+    """Weight of the loss on a network's features. With 0 no network is loaded."""
     perceptual_network: str = "timm/resnet18.a1_in1k"
-    """That ResNet-18: a weights file or a model on Hugging Face."""
+    """That network, a VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
     quantizer_weight: float = 1.0
     """Weight of the loss that pulls the running sums to the latent."""
     commitment: float = 0.25
@@ -53,7 +53,7 @@ class TokenizerRunConfig(RunConfig):
 
 @dataclass
 class ImageSet:
-    """Single images, named by their files' stems as the unpaired data of SFT is."""
+    """Single images."""
 
     paths: list[Path]
     size: int
@@ -70,38 +70,29 @@ class TokenizerTrainer(Trainer[Tensor]):
     def __init__(self, config: TokenizerRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.config = config
-        parts: dict[bool, list[Path]] = {False: [], True: []}
-        for folder in config.data:
-            paths = find_images(Path(folder))
-            require(paths, f"{folder}: holds no images")
-            for path in paths:
-                parts[is_held_out(path.stem, config.val_fraction)].append(path)
-        self.train_set = ImageSet(parts[False], config.model.image_size, config.augment)
-        self.val_set = ImageSet(parts[True], config.model.image_size, Augment())
+        splits = [split_images(Path(folder), config.val_fraction) for folder in config.data]
+        size = config.model.image_size
+        self.train_set = ImageSet([p for s in splits for p in s.train], size, config.augment)
+        self.val_set = ImageSet([p for s in splits for p in s.held_out], size, Augment())
         self.model = VQVAE(config.model).to(self.device)
         self.features = None
         if config.perceptual_weight:
-            self.features = ResNetFeatures(config.perceptual_network).to(self.device)
+            self.features = load_backbone(config.perceptual_network).to(self.device)
         self.optimizer = Optimizer(self.model, config.optim, world)
         # Every code starts overdue, so the first step fills the codebook from real residuals.
         self.last_used = torch.full((config.model.vocab_size,), -config.revive_every)
 
     def step(self, batch: list[Tensor], step: int, lr: float) -> dict[str, float]:
-        tally = Tally()
         used: list[Tensor] = [torch.zeros(0, dtype=torch.long)]
 
-        def loss(chunk: Sequence[Tensor]) -> Tensor:
-            losses, tokens, _ = self._losses(torch.stack(list(chunk)).to(self.device))
-            tally.add(**losses)
+        def losses(chunk: Sequence[Tensor]) -> dict[str, Tensor]:
+            values, tokens, _ = self._losses(torch.stack(list(chunk)).to(self.device))
             used.append(tokens.unique().cpu())
-            return losses["loss"].sum()
+            return values
 
-        self.optimizer.accumulate(chunked(batch, self.config.micro_batch_size), loss)
-        totals = tally.gather(self.world)
-        grad_norm = self.optimizer.step(len(totals["loss"]), lr)
+        metrics = self.descend(batch, losses, lr)
         self.last_used[torch.cat(self.world.gather(torch.cat(used)))] = step
-        revived = self._revive(batch, step)
-        return totals.means() | {"grad_norm": grad_norm, "revived_codes": revived}
+        return metrics | {"revived_codes": self._revive(batch, step)}
 
     def _losses(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """Each image's losses, its tokens and its reconstruction."""
@@ -112,7 +103,10 @@ class TokenizerTrainer(Trainer[Tensor]):
             drawn = self.model.decode(latent + (sums[-1] - latent).detach(), clamp=False)
             losses = {"pixel": (drawn - images).abs().mean((1, 2, 3))}
             if self.features:
-                losses["perceptual"] = feature_distance(self.features(drawn), self.features(images))
+                ours, theirs = (
+                    self.features(x, self.features.layers.encoder) for x in (drawn, images)
+                )
+                losses["perceptual"] = torch.stack(list(map(relative_error, ours, theirs))).mean(0)
         # As in VAR, every running sum is held to the latent, so that early scales carry the most.
         stacked = torch.stack(sums)
         pull = (stacked - latent.detach()).square()

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -114,6 +114,7 @@ class Trainer(ABC, Generic[Sample]):
 
     def __init__(self, config: RunConfig, world: World) -> None:
         self.world, self.device = world, world.device
+        self.micro_batch_size = config.micro_batch_size
         self.dtype = pick_dtype(config.dtype, world.device)
 
     @abstractmethod
@@ -131,6 +132,23 @@ class Trainer(ABC, Generic[Sample]):
     @abstractmethod
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take the model back from the sections that `export` made."""
+
+    def descend(
+        self,
+        batch: list[Sample],
+        losses: Callable[[Sequence[Sample]], dict[str, Tensor]],
+        lr: float,
+    ) -> dict[str, float]:
+        """One update on the mean of `loss`, among the per-sample values that `losses` gives."""
+        tally = Tally()
+
+        def total(chunk: Sequence[Sample]) -> Tensor:
+            tally.add(**(values := losses(chunk)))
+            return values["loss"].sum()
+
+        self.optimizer.accumulate(chunked(batch, self.micro_batch_size), total)
+        totals = tally.gather(self.world)
+        return totals.means() | {"grad_norm": self.optimizer.step(len(totals["loss"]), lr)}
 
     def state_dict(self) -> dict[str, Any]:
         """Everything besides the model that affects the next step."""

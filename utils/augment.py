@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -40,12 +41,13 @@ class Augment:
         image = flatten(image).resize((size, size), Image.Resampling.LANCZOS, box)
         if self.rotation:
             image = _rotate(image, math.radians(rng.uniform(-self.rotation, self.rotation)))
-        pixels = to_tensor(image)
+        pixels = to_tensor(image).numpy()
         if self.flip and rng.random() < 0.5:
-            pixels = pixels.flip(-1)
+            pixels = pixels[..., ::-1]
         if rng.random() < self.recolor:
             pixels = _recolor(pixels, rng)
-        return (pixels * (1 + rng.uniform(-self.brightness, self.brightness))).clamp(0, 1)
+        gain = 1 + rng.uniform(-self.brightness, self.brightness)
+        return torch.from_numpy((pixels * gain).clip(0, 1))
 
 
 def _rotate(image: Image.Image, angle: float) -> Image.Image:
@@ -56,11 +58,11 @@ def _rotate(image: Image.Image, angle: float) -> Image.Image:
     return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
 
 
-def _recolor(pixels: Tensor, rng: random.Random) -> Tensor:
+def _recolor(pixels: np.ndarray, rng: random.Random) -> np.ndarray:
     """Turn the colours about the grey axis, scale their saturation and add a tint."""
-    grey = pixels.mean(0, keepdim=True)
-    across = (pixels.roll(1, 0) - pixels.roll(-1, 0)) / math.sqrt(3)
+    grey = pixels.mean(0, keepdims=True)
+    across = (np.roll(pixels, 1, 0) - np.roll(pixels, -1, 0)) / math.sqrt(3)
     hue, saturation = rng.uniform(-math.pi, math.pi), rng.uniform(0.7, 2.2)
     chroma = math.cos(hue) * (pixels - grey) + math.sin(hue) * across
-    tint = torch.tensor([rng.gauss(0, 0.05) for _ in range(3)]).view(3, 1, 1)
+    tint = np.array([[[rng.gauss(0, 0.05)]] for _ in range(3)], np.float32)
     return grey + saturation * chroma + tint

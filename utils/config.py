@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import ArgumentError
-from typing import TypeVar
+from typing import TypeVar, get_args, get_origin
 
 from jsonargparse import ArgumentParser
 
@@ -19,24 +19,31 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
     assert dataclasses.is_dataclass(schema)
     parser = ArgumentParser(prog=prog, description=schema.__doc__, exit_on_error=False)
     parser.add_argument("--config", action="config", help="A YAML file of these settings.")
-    lists = [field for field in dataclasses.fields(schema) if field.type == list[str]]
+    lists = [field for field in dataclasses.fields(schema) if get_origin(field.type) is list]
+    switches = [field.name for field in dataclasses.fields(schema) if field.type is bool]
     parser.add_class_arguments(schema, skip={field.name for field in lists}, as_group=False)
     for field in lists:
-        parser.add_argument(f"--{field.name}", type=str, nargs="+", default=[], **field.metadata)
+        assert field.default_factory is not dataclasses.MISSING
+        kind, default = get_args(field.type)[0], field.default_factory()
+        parser.add_argument(
+            f"--{field.name}", type=kind, nargs="+", default=default, **field.metadata
+        )
     try:
-        values = parser.instantiate(parser.parse_args(_config_first(argv)))
+        values = parser.instantiate(parser.parse_args(_rearranged(argv, switches)))
     except ArgumentError as error:
         raise InputError(" ".join(str(error).split())) from error
     values.pop("config", None)
     return schema(**values)
 
 
-def _config_first(argv: list[str]) -> list[str]:
+def _rearranged(argv: list[str], switches: list[str]) -> list[str]:
+    """Put config files before the flags, and give a bare `--switch` its value."""
     files, flags = [], []
-    words = iter(argv)
-    for word in words:
-        if word == "--config":
-            files += [word, next(words, "")]
+    for previous, word, following in zip(["", *argv], argv, [*argv[1:], "--"], strict=False):
+        if "--config" in (previous, word.partition("=")[0]):
+            files.append(word)
+        elif word[2:] in switches and word.startswith("--") and following.startswith("--"):
+            flags.append(f"{word}=true")
         else:
-            (files if word.startswith("--config=") else flags).append(word)
+            flags.append(word)
     return files + flags

@@ -35,6 +35,13 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
     return dtypes[name]
 
 
+def device_name(device: torch.device) -> str:
+    """The hardware, to go with a timing."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{torch.get_num_threads()} CPU threads" if device.type == "cpu" else device.type
+
+
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """A context that runs float32 layers in `dtype`. With float32 it turns autocast off."""
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
@@ -44,7 +51,7 @@ def keep_freed_memory() -> None:
     """Have glibc reuse freed memory instead of returning it to the system.
 
     Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes about a
-    quarter of the time. This changes the whole process, so commands call it and the library does not.
+    quarter of the time. It affects the whole process, so only commands call it.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # malloc.h

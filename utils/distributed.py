@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
+from tqdm import tqdm
 
 from stylevar.utils.device import pick_device
 
@@ -26,6 +27,11 @@ class World:
     def is_main(self) -> bool:
         """Whether this is the process that writes files and reports progress."""
         return self.rank == 0
+
+    def say(self, message: str) -> None:
+        """Print once for all processes, above any progress bar."""
+        if self.is_main:
+            tqdm.write(message)
 
     def gather(self, value: T) -> list[T]:
         """Every process's `value`, in order of rank."""

@@ -1,5 +1,6 @@
 """The error that users can act on, and how a command reports it."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,10 +24,11 @@ def require_positive(config: object, *names: str) -> None:
 
 
 def require_between(config: object, low: float, high: float, *names: str) -> None:
-    """Check that each named field of `config` lies in [low, high]."""
+    """Check that each named field of `config` lies in [low, high] or is unset."""
     for name in names:
         value = getattr(config, name)
-        require(low <= value <= high, f"{name} must be from {low} to {high}, not {value}")
+        span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        require(value is None or low <= value <= high, f"{name} must be {span}, not {value}")
 
 
 @contextmanager

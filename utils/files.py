@@ -30,6 +30,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    """Changes when the file does, without reading it."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
 def check_output(out: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output path that is a folder or one of the inputs."""
     require(not out.is_dir(), f"{out}: is a folder; name a file to write")

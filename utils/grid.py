@@ -1,5 +1,6 @@
 """Labelled grids of images."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -8,7 +9,6 @@ from torch import Tensor
 from stylevar.utils.images import flatten, to_image
 
 _GAP = 4
-_HEADER = 26
 
 
 def labelled_grid(
@@ -17,13 +17,18 @@ def labelled_grid(
     """Draw a column of images under each label, each fitted into `cell` with its aspect kept."""
     step_x, step_y = cell[0] + _GAP, cell[1] + _GAP
     rows = max(len(images) for images in columns.values())
-    grid = Image.new("RGB", (len(columns) * step_x + _GAP, _HEADER + rows * step_y), "white")
-    draw, font = ImageDraw.Draw(grid), ImageFont.load_default(15)
+    font = ImageFont.load_default(15)
+    lines = {label: textwrap.fill(label, cell[0] // 8) for label in columns}
+    header = 8 + 19 * max(text.count("\n") + 1 for text in lines.values())
+    grid = Image.new("RGB", (len(columns) * step_x + _GAP, header + rows * step_y), "white")
+    draw = ImageDraw.Draw(grid)
     for column, (label, images) in enumerate(columns.items()):
         left = _GAP + column * step_x
-        draw.text((left + cell[0] / 2, _HEADER / 2), label, "black", font, anchor="mm")
+        draw.text(
+            (left + cell[0] / 2, header - 6), lines[label], "black", font, "md", align="center"
+        )
         for row, image in enumerate(images):
             picture = to_image(image) if isinstance(image, Tensor) else flatten(image)
             fitted = ImageOps.pad(picture, cell, Image.Resampling.LANCZOS, "white")
-            grid.paste(fitted, (left, _HEADER + row * step_y))
+            grid.paste(fitted, (left, header + row * step_y))
     return grid

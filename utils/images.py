@@ -12,9 +12,20 @@ from torch import Tensor
 from stylevar.utils.errors import InputError, first_line, require
 from stylevar.utils.files import atomic_write
 
-ImageSource = str | os.PathLike[str] | Image.Image
+ImageSource = str | os.PathLike[str] | io.BytesIO | Image.Image
 
-_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
+IMAGE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+}
 _WRITERS_WITH_ALPHA = {"PNG", "WEBP", "TIFF", "AVIF"}
 _WRITERS = _WRITERS_WITH_ALPHA | {"JPEG", "BMP"}
 
@@ -76,14 +87,17 @@ def flatten(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
-def squash(image: Image.Image, size: int) -> Image.Image:
-    """Resize to an RGB square without cropping, as the paper's training does."""
-    return flatten(image).resize((size, size), Image.Resampling.LANCZOS)
+def squash(image: Image.Image, size: int | tuple[int, int]) -> Image.Image:
+    """Resize to RGB of this side, or width and height, without cropping, as the paper does."""
+    shape = (size, size) if isinstance(size, int) else size
+    return flatten(image).resize(shape, Image.Resampling.LANCZOS)
 
 
 def to_tensor(image: Image.Image) -> Tensor:
-    """An RGB image as floats in [0, 1], shaped (3, H, W)."""
-    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+    """An RGB or grey image as floats in [0, 1], shaped (channels, H, W)."""
+    # NumPy does the work in the loader's threads. PyTorch would start a pool of threads for each,
+    # and those slow a training step on the CPU by a third.
+    return torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) / np.float32(255))
 
 
 def load_square(source: ImageSource, size: int) -> Tensor:
@@ -117,7 +131,7 @@ def save_image(image: Image.Image, path: Path) -> None:
             raise InputError(f"{path}: cannot be written: {first_line(error)}") from error
 
 
-def find_files(folder: Path, suffixes: set[str]) -> list[Path]:
+def find_files(folder: Path, suffixes: set[str] | None = None) -> list[Path]:
     """Files at any depth under `folder`, sorted, without hidden files and archive litter."""
     require(folder.is_dir(), f"{folder}: no such folder")
     found, seen = [], set()
@@ -128,13 +142,13 @@ def find_files(folder: Path, suffixes: set[str]) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if is_visible(name))
         paths = (Path(parent, name) for name in names if is_visible(name))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
+        found += [path for path in paths if not suffixes or path.suffix.lower() in suffixes]
     return sorted(found, key=str)
 
 
 def find_images(folder: Path) -> list[Path]:
     """The image files at any depth under `folder`, sorted."""
-    return find_files(folder, _SUFFIXES)
+    return find_files(folder, IMAGE_SUFFIXES)
 
 
 def is_visible(name: str) -> bool:

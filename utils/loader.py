@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
 
 import torch
-from tqdm import tqdm
 
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import InputError, require
@@ -75,8 +74,8 @@ class Loader(Generic[Sample]):
                 problems.append(str(error))
         count = len(self.dataset.names)
         for problem in itertools.chain(*self.world.gather(problems)):
-            if problem not in self.unreadable and self.world.is_main:
-                tqdm.write(f"skipping {problem}")
+            if problem not in self.unreadable:
+                self.world.say(f"skipping {problem}")
             self.unreadable.add(problem)
             require(
                 len(self.unreadable) <= min(max(self.max_unreadable * count, 1), count - 1),

@@ -1,0 +1,60 @@
+"""From a method's small picture to the content's own size. Images are (3, H, W) in [0, 1]."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torchvision.transforms.functional import gaussian_blur
+
+_LUMA = torch.tensor([0.299, 0.587, 0.114])
+_SOFTNESS = (0.01, 0.6, 0.9, 1.3, 1.8)  # blurs to try, in pixels of the painting
+
+
+def luminance(image: Tensor) -> Tensor:
+    """(1, H, W)."""
+    return torch.tensordot(_LUMA, image, dims=1)[None]
+
+
+def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:
+    return F.interpolate(image[None], size, mode="bicubic", antialias=True)[0]
+
+
+def enlarge(painting: Tensor, content: Tensor) -> Tensor:
+    """Resize `painting` to the content's size and give it the detail that it is too coarse for.
+
+    Locally, each channel of the painting is fitted as gain x (the content's luminance, softened
+    until it is as coarse as the painting) + the rest. Putting the sharp luminance in place of the
+    soft one makes the edges crisp. The rest, which holds the strokes, is kept as it is, and where
+    the painting does not follow the content the gain is zero and nothing is added.
+    """
+    size, own = content.shape[1:], painting.shape[1:]
+    if size[0] <= own[0] and size[1] <= own[1]:
+        return resize(painting, size).clamp_(0, 1)
+    sharp = luminance(content)
+    painting = resize(painting, (min(size[0], own[0]), min(size[1], own[1])))
+    small = resize(sharp, painting.shape[1:])
+    fits = [_fit(painting, _blur(small, softness)) for softness in _SOFTNESS]
+    _, gain, rest = min(fits, key=lambda fit: fit[0])
+    return resize(rest, size).addcmul_(resize(gain, size), sharp).clamp_(0, 1)
+
+
+def _fit(painting: Tensor, guide: Tensor) -> tuple[float, Tensor, Tensor]:
+    """Regress the painting on the guide in small windows: the error, the gain and the rest."""
+    mean, guide_mean = _blur(painting, 2), _blur(guide, 2)
+    covariance = _blur(painting * guide, 2) - mean * guide_mean
+    variance = _blur(guide * guide, 2) - guide_mean**2
+    gain = _blur((covariance / (variance + 1e-4)).clamp(0, 2), 1.5)
+    rest = painting - gain * guide
+    error = (painting - mean) - gain * (guide - guide_mean)
+    return error.square().mean().item(), gain, rest
+
+
+def _blur(image: Tensor, sigma: float) -> Tensor:
+    reach = int(3 * sigma + 0.5)
+    padded = F.pad(image, [reach] * 4, mode="replicate")  # reflection fails on tiny images
+    blurred = gaussian_blur(padded, [2 * reach + 1] * 2, [sigma] * 2)
+    return blurred[:, reach : reach + image.shape[1], reach : reach + image.shape[2]]
+
+
+def keep_colors(painting: Tensor, content: Tensor) -> Tensor:
+    """The painting's luminance with the content's colours."""
+    return (content + (luminance(painting) - luminance(content))).clamp_(0, 1)

@@ -1,0 +1,28 @@
+# Stage 2 as in the paper. It needs `stylevar download sft`, or your own model as --ckpt.
+ckpt: sft
+out_dir: runs/grpo
+epochs: 3
+batch_size: 16
+group_size: 16
+rollout_batch_size: 2
+micro_batch_size: 8
+sampling: {top_k: 900, top_p: 0.96, temperature: 1.0}
+reward: {name: dreamsim, scale: 5.0}
+clip_range: 0.2
+kl_coef: 0.1
+max_kl: 5.0
+panw_gamma: 0.7
+lora_rank: 256
+lora_alpha: 512
+optim: {lr: 1.0e-5, schedule: constant, betas: [0.9, 0.95], weight_decay: 0.01, clip: 1.0}
+merge:
+  average_decay: 0.99
+  cooldown: 300
+  min_gain: 0.05
+  patience: 50
+  emergency_kl: 2.0
+  emergency_cooldown: 50
+val_fraction: 0.05
+val_items: 256
+val_every: 100
+save_every: 50

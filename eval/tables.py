@@ -1,0 +1,143 @@
+"""The paper's table in Markdown and LaTeX, and CSV files. Names stay text in all three."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from stylevar.eval.entrants import CONTROL
+from stylevar.eval.summary import Differences, Estimate, Means
+
+Mark = Literal["best", "second", "plain"]
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    title: str
+    higher_is_better: bool
+
+
+def marks(methods: dict[str, dict[str, Estimate]], column: Column) -> dict[str, Mark]:
+    """Rank the methods by their means as printed. The control does not compete."""
+    shown = {
+        method: float(_number(metrics[column.key].mean))
+        for method, metrics in methods.items()
+        if method != CONTROL and column.key in metrics
+    }
+    leaders = sorted(set(shown.values()), reverse=column.higher_is_better) if len(shown) > 1 else []
+    ranks: dict[float, Mark] = dict(zip(leaders, ("best", "second"), strict=False))
+    return {method: ranks.get(value, "plain") for method, value in shown.items()}
+
+
+def markdown(
+    means: Means, differences: Differences, columns: list[Column], notes: list[str]
+) -> str:
+    styles = {"best": "**{}**", "second": "<u>{}</u>", "plain": "{}"}
+    titles = [f"{_md(c.title)} {'↑' if c.higher_is_better else '↓'}" for c in columns]
+
+    def table(rows: Iterable[Sequence[str]]) -> str:
+        lines = [["Data set", "Method", *titles], ["---", "---", *["---:"] * len(columns)], *rows]
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+    def intervals(benchmark: str, label: str, metrics: dict[str, Estimate]) -> list[str]:
+        found = (metrics.get(column.key) for column in columns)
+        cells = [
+            f"{_number(e.mean)} [{_number(e.low)}, {_number(e.high)}]" if e else "" for e in found
+        ]
+        return [_md(benchmark), label, *cells]
+
+    main = (
+        [_md(name), _md(method), *cells] for name, method, cells in _rows(means, columns, styles)
+    )
+    spread = (intervals(b, _md(m), metrics) for b in means for m, metrics in means[b].items())
+    paired = (
+        intervals(b, f"{_md(method)} minus {_md(baseline)}", metrics)
+        for b in differences
+        for (method, baseline), metrics in differences[b].items()
+    )
+    parts = [table(main), "\n".join(f"- {_md(note)}" for note in notes)]
+    parts += ["## Means with 95% intervals", table(spread)]
+    parts += ["## Paired differences with 95% intervals", table(paired)]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(means: Means, columns: list[Column], notes: list[str]) -> str:
+    """A whole document, so that it compiles alone. Its `table` needs booktabs and graphicx."""
+    styles = {"best": r"\textbf{{{}}}", "second": r"\underline{{{}}}", "plain": "{}"}
+    arrows = {True: r"$\uparrow$", False: r"$\downarrow$"}
+    titles = [f"{_tex(column.title)} {arrows[column.higher_is_better]}" for column in columns]
+    body = [" & ".join(["Data set", "Method", *titles]) + r" \\"]
+    for name, method, cells in _rows(means, columns, styles):
+        body += [r"\midrule"] * bool(name)
+        # In braces, or a name that starts with [ or * would be read as part of the line before.
+        body.append(" & ".join([f"{{{_tex(name)}}}", _tex(method), *cells]) + r" \\")
+    lines = [
+        r"\documentclass{article}",
+        r"\usepackage[T1]{fontenc}",
+        r"\usepackage{lmodern,booktabs,graphicx}",
+        r"\begin{document}",
+        r"\begin{table}",
+        r"\centering",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{ll{'r' * len(columns)}}}",
+        r"\toprule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        rf"\caption{{{_tex(' '.join(notes))}}}",
+        r"\end{table}",
+        r"\end{document}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\r\n").writerows(
+        [re.sub(r"^(?=[=+\-@\t\r])", "'", cell) if isinstance(cell, str) else cell for cell in row]
+        for row in rows
+    )
+    return buffer.getvalue()
+
+
+def _rows(
+    means: Means, columns: list[Column], styles: dict[str, str]
+) -> Iterator[tuple[str, str, list[str]]]:
+    """The data set's name on its first row only, the method, and its marked means."""
+    for benchmark, methods in means.items():
+        ranked = {column.key: marks(methods, column) for column in columns}
+        for place, (method, metrics) in enumerate(methods.items()):
+            cells = [
+                styles[ranks.get(method, "plain")].format(_number(metrics[key].mean))
+                if key in metrics
+                else ""
+                for key, ranks in ranked.items()
+            ]
+            yield "" if place else benchmark, method, cells
+
+
+def _number(value: float) -> str:
+    """Four decimals as in the paper, or three digits of a value that those would hide."""
+    return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+
+
+def _md(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", " ".join(text.split()))
+
+
+def _tex(text: str) -> str:
+    """Escape for pdfLaTeX. A character that it has no glyph for is shown by its code point."""
+
+    def escape(character: str) -> str:
+        if character in "&%$#_{}":
+            return "\\" + character
+        if character in '\\~^<>|"`':
+            return rf"\symbol{{{ord(character)}}}{{}}"
+        known = character.isprintable() and ord(character) < 0x100
+        return character if known else f"[U+{ord(character):04X}]"
+
+    return "".join(map(escape, " ".join(text.split()))).replace("--", "-{}-")

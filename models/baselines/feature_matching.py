@@ -1,0 +1,72 @@
+"""AdaIN, EFDM and their variants: encode both images, match the features, decode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from stylevar.models.baselines.decoder import load_decoder
+from stylevar.models.baselines.matching import RULES
+from stylevar.models.method import Method, Request, style_share, weighted_sum
+from stylevar.models.options import ADAIN_ENCODER, Controls, Rule
+from stylevar.models.perceptual.backbone import load_backbone
+from stylevar.utils.checkpoint import fingerprint
+from stylevar.utils.errors import require
+from stylevar.utils.hub import is_copy_of
+
+TITLES = {"adain": "AdaIN", "efdm": "EFDM", "adamean": "AdaMean", "adastd": "AdaStd", "hm": "HM"}
+
+
+class FeatureMatching(Method[Tensor, Tensor]):
+    def __init__(
+        self,
+        rule: Rule,
+        decoder: str,
+        encoder: str | None,
+        size: int,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        self.rule, self.size, self.device, self.dtype = rule, size, device, dtype
+        self.decoder, config, path = load_decoder(decoder)
+        encoder = encoder or config.encoder
+        self.encoder = load_backbone(encoder)
+        self.fingerprints = [fingerprint(m.state_dict()) for m in (self.encoder, self.decoder)]
+        if config.encoder_fingerprint:
+            fits = config.encoder_fingerprint == self.fingerprints[0]
+        else:  # published decoders give nonsense after torchvision's VGG
+            fits = self.encoder.kind == "normalised VGG"
+        require(fits, f"{encoder}: is not the encoder that {path} was trained for")
+        for network in (self.encoder, self.decoder):
+            network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        notes = [] if is_copy_of(encoder, ADAIN_ENCODER) else [f"encoder {Path(encoder).name}"]
+        if config.rule is None:
+            notes.append(f"decoder {path.name} of unknown rule")
+        elif config.rule != rule:
+            notes.append(f"{TITLES[config.rule]}'s decoder")
+        elif config.encoder_fingerprint:
+            notes.append("retrained decoder")
+        self.label = TITLES[rule] + (f" ({', '.join(notes)})" if notes else "")
+
+    def identity(self) -> dict[str, Any]:
+        encoder, decoder = self.fingerprints
+        details = {"rule": self.rule, "size": self.size, "dtype": str(self.dtype)}
+        return {"encoder": encoder, "decoder": decoder, **details}
+
+    def encode_content(self, image: Tensor) -> Tensor:
+        return self.encoder(image, self.encoder.layers.encoder[-1:])[0].float()
+
+    def encode_style(self, image: Tensor) -> Tensor:
+        return self.encode_content(image)
+
+    def paint(self, requests: Sequence[Request], controls: Controls) -> list[Tensor]:
+        share = style_share(controls.strength)
+        return [self.decode(request, share)[0].clamp(0, 1) for request in requests]
+
+    def decode(self, request: Request, share: float) -> Tensor:
+        """The unclamped picture for share x matched + (1 - share) x content features."""
+        matched = [RULES[self.rule](request.content, style) for style in request.styles]
+        features = torch.lerp(request.content, weighted_sum(matched, request.weights), share)
+        return self.decoder(features.to(self.dtype, memory_format=torch.channels_last)).float()

@@ -1,0 +1,49 @@
+"""The checkpoints that have names, and where they live."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import stylevar.ckpt
+from stylevar.utils.errors import require
+
+_PACKAGED = Path(stylevar.ckpt.__file__).parent
+PROJECT_DIR = _PACKAGED.parent  # the checkout, or the installed package
+_AUTHORS = "Senfier-LiqiJing/StyleVAR"
+
+# name: (repository on Hugging Face, file)
+RELEASED = {
+    "vae": (_AUTHORS, "vae_ch160v4096z32.pth"),
+    "sft": (_AUTHORS, "StyleVAR_SFT.pth"),
+    "grpo": (_AUTHORS, "StyleVAR-GRPO.pth"),
+    "var": ("FoundationVision/var", "var_d20.pth"),
+}
+
+
+def download_dir() -> Path:
+    """`$STYLEVAR_CKPT_DIR`, else `ckpt/` in a checkout, else the user's cache."""
+    if chosen := os.environ.get("STYLEVAR_CKPT_DIR"):
+        return Path(chosen)
+    in_checkout = (PROJECT_DIR / "pyproject.toml").exists()
+    return _PACKAGED if in_checkout else user_cache_path("stylevar")
+
+
+def released_path(name: str) -> Path:
+    return download_dir() / RELEASED[name][1]
+
+
+def default_checkpoint() -> str:
+    """The released GRPO model if it has been downloaded, else the bundled one."""
+    return "grpo" if released_path("grpo").exists() else "mini"
+
+
+def locate(ckpt: str | os.PathLike[str]) -> Path:
+    """The file that a name (`mini`, `sft`, `grpo`, `var`, `vae`) or a path stands for."""
+    if ckpt == "mini":
+        return _PACKAGED / "mini" / "model.pth"
+    if isinstance(ckpt, str) and ckpt in RELEASED:
+        path = released_path(ckpt)
+        require(path.exists(), f"{path}: not downloaded; run `stylevar download {ckpt}`")
+        return path
+    return Path(ckpt)

@@ -1,0 +1,114 @@
+"""Settings that commands list in `--help`. They are kept apart so that listing needs no PyTorch."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from stylevar.utils.errors import require, require_between, require_positive
+
+VGG19 = "https://download.pytorch.org/models/vgg19-dcbb9e9d.pth"
+ADAIN_FILES = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0/"
+ADAIN_ENCODER = ADAIN_FILES + "vgg_normalised.pth"
+ADAIN_DECODER = ADAIN_FILES + "decoder.pth"
+
+Rule = Literal["adain", "efdm", "adamean", "adastd", "hm"]
+MethodName = Literal["stylevar", "gatys", Rule]
+METHOD_NAMES = get_args(MethodName)
+
+
+@dataclass
+class Controls:
+    """What a user can change from one picture to the next."""
+
+    strength: float = 0.0
+    """From -1 (least style) to 1 (most)."""
+    top_k: int | None = None
+    """StyleVAR: draw from the k likeliest codes; 0 allows all. Unset: the checkpoint's own."""
+    top_p: float | None = None
+    """StyleVAR: of those, draw from the fewest that hold this much probability."""
+    temperature: float | None = None
+    """StyleVAR: divides the logits; 0 always takes the likeliest code."""
+    blend_weights: list[float] = field(
+        default_factory=list, metadata={"help": "StyleVAR: the style's share at each scale."}
+    )
+
+    def __post_init__(self) -> None:
+        require_between(self, -1, 1, "strength")
+        check_sampling(self)
+        require(
+            all(0 <= weight <= 1 for weight in self.blend_weights),
+            f"blend_weights must be from 0 to 1, not {self.blend_weights}",
+        )
+
+
+def check_sampling(settings: object) -> None:
+    """Check `top_k`, `top_p` and `temperature`, where they are set."""
+    require_between(settings, 0, math.inf, "top_k")
+    require_between(settings, 0, 100, "temperature")
+    require_between(settings, 0, 1, "top_p")
+    require_positive(settings, "top_p")
+
+
+@dataclass
+class GatysOptions:
+    """Gatys's optimisation."""
+
+    backbone: str = VGG19
+    """An ImageNet VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
+    steps: int = 300
+    """Evaluations of the loss that L-BFGS may make."""
+    start: Literal["content", "noise"] = "content"
+    """The image that the optimisation starts from."""
+    alpha: float = 1.0
+    """Weight of the content loss."""
+    beta: float = 10.0
+    """Weight of the style loss."""
+    smoothness: float = 1.0
+    """Weight of the total variation."""
+    layer_weights: tuple[float, ...] | None = None
+    """Weight of each of the five style layers, finest first. Unset: the backbone's own."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "steps")
+        require_between(self, 0, math.inf, "alpha", "beta", "smoothness")
+        weights = self.layer_weights
+        valid = weights is None or (len(weights) == 5 and min(weights) >= 0 and sum(weights) > 0)
+        require(valid, f"layer_weights must be five weights, none negative, not {weights}")
+
+
+@dataclass
+class ModelOptions:
+    """What the methods load, and where they run."""
+
+    vae_ckpt: str | None = None
+    """StyleVAR's VQ-VAE, if the checkpoint holds none and it is not the downloaded one."""
+    device: str = "auto"
+    """auto, cpu, mps, cuda or cuda:N."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is bfloat16 where the hardware computes in it."""
+    size: int | None = None
+    """The shorter side at which a baseline works. Unset: 512, or 384 for Gatys."""
+    encoder: str | None = None
+    """The encoder of AdaIN, EFDM and their variants. Unset: the one that the decoder is for."""
+    gatys: GatysOptions = field(default_factory=GatysOptions)
+
+    def __post_init__(self) -> None:
+        require_between(self, 32, 4096, "size")
+
+
+@dataclass
+class Networks:
+    """The pretrained networks behind the metrics and rewards."""
+
+    vgg: str = VGG19
+    """For the style and content losses: a VGG or ResNet, as a file, a URL or a timm model."""
+    lpips_net: Literal["vgg", "alex", "squeeze"] = "vgg"
+    """LPIPS's trunk."""
+    lpips_trunk: str | None = None
+    """That trunk's weights in torchvision's layout. Unset: torchvision's own."""
+    dreamsim_dir: str | None = None
+    """DreamSim's cache. Unset: `dreamsim/` among the downloaded checkpoints."""
+    clip: str = "openai/clip-vit-base-patch32"
+    """A CLIP model on Hugging Face, or its folder."""
+    dino: str = "facebook/dinov2-small"
+    """A DINO model on Hugging Face, or its folder."""

@@ -1,0 +1,159 @@
+"""ImageNet VGGs and ResNets as sources of feature maps. The weights decide the architecture."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
+
+from stylevar.utils.checkpoint import Weights, assign_weights, read_file
+from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.hub import find_weights
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Where a family of networks is read."""
+
+    style: tuple[str, ...]  # five layers, finest first
+    style_weights: tuple[float, ...]  # for Gatys
+    content: str
+    encoder: tuple[str, ...]  # for AdaIN and its kin; the last has stride 8
+
+
+_VGG = Layers(
+    style=("conv1_1", "conv2_1", "conv3_1", "conv4_1", "conv5_1"),
+    style_weights=(1, 1, 1, 1, 1),
+    content="conv4_2",
+    encoder=("relu1_1", "relu2_1", "relu3_1", "relu4_1"),
+)
+_RESNET = Layers(
+    style=("relu", "layer1", "layer2", "layer3", "layer4"),
+    style_weights=(1, 1, 1, 1, 0),
+    content="layer2",
+    encoder=("relu", "layer1", "layer2"),
+)
+
+
+class Backbone(nn.Module):
+    """A frozen stack of named layers that reads images in [0, 1]."""
+
+    def __init__(self, stack: nn.Sequential, layers: Layers, kind: str) -> None:
+        super().__init__()
+        self.stack, self.layers, self.kind = stack, layers, kind
+        self.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor, names: Sequence[str]) -> list[Tensor]:
+        """The maps after the named layers. Nothing beyond the deepest is computed."""
+        x = images if self.kind == "normalised VGG" else imagenet_normalise(images)
+        x, maps = x.to(next(self.parameters()).dtype, memory_format=torch.channels_last), {}
+        for name, layer in self.stack.named_children():
+            x = layer(x)
+            if name in names:
+                maps[name] = x
+            if len(maps) == len(set(names)):
+                break
+        return [maps[name] for name in names]
+
+
+def imagenet_normalise(images: Tensor) -> Tensor:
+    return normalise(images, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
+
+
+def load_backbone(source: str, average_pooling: bool = False) -> Backbone:
+    """Load torchvision's or timm's VGG or ResNet, or AdaIN's normalised VGG."""
+    path = find_weights(source)
+    weights = read_file(path)
+    with naming(path):
+        if "layer1.0.conv1.weight" in weights:
+            backbone = _resnet(weights)
+        elif "features.0.weight" in weights:
+            backbone = _vgg(weights)
+        elif "51.weight" in weights:
+            backbone = _normalised_vgg(weights)
+        else:
+            raise InputError("holds neither a VGG nor a ResNet")
+    for name, layer in backbone.stack.named_children():
+        if average_pooling and isinstance(layer, nn.MaxPool2d):
+            pool = nn.AvgPool2d(
+                layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, False
+            )
+            setattr(backbone.stack, name, pool)
+    return backbone
+
+
+def _resnet(weights: Weights) -> Backbone:
+    blocks = [
+        len({name.split(".")[1] for name in weights if name.startswith(f"layer{stage}.")})
+        for stage in (1, 2, 3, 4)
+    ]
+    bottleneck = "layer1.0.conv3.weight" in weights
+    with torch.device("meta"):
+        network = ResNet(Bottleneck if bottleneck else BasicBlock, blocks)
+    stack = nn.Sequential(OrderedDict(list(network.named_children())[:-1]))
+    # torchvision's own files are older than BatchNorm's step counters.
+    counters = {name: torch.tensor(0) for name in stack.state_dict() if "num_batches" in name}
+    assign_weights(stack, counters | {k: v for k, v in weights.items() if not k.startswith("fc.")})
+    return Backbone(stack, _RESNET, f"ResNet-{2 + sum(blocks) * (2 + bottleneck)}")
+
+
+def _vgg(weights: Weights) -> Backbone:
+    trunk = {
+        k.removeprefix("features."): v for k, v in weights.items() if k.startswith("features.")
+    }
+    depth = len(trunk) // 2 + 3
+    convs = {13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
+    require(depth in convs, "is not VGG-13, VGG-16 or VGG-19 without BatchNorm")
+    return Backbone(_vgg_stack(trunk, convs[depth], normalised=False), _VGG, f"VGG-{depth}")
+
+
+def _normalised_vgg(weights: Weights) -> Backbone:
+    """Its first layer does the preprocessing, and it pads by reflection."""
+    return Backbone(_vgg_stack(weights, (2, 2, 4, 4, 4), normalised=True), _VGG, "normalised VGG")
+
+
+def _vgg_stack(weights: Weights, convs: tuple[int, ...], normalised: bool) -> nn.Sequential:
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    with torch.device("meta"):
+        if normalised:
+            layers["input"] = nn.Conv2d(3, 3, 1)
+        channels = 3
+        for block, (count, width) in enumerate(
+            zip(convs, (64, 128, 256, 512, 512), strict=True), 1
+        ):
+            if block > 1:
+                layers[f"pool{block - 1}"] = nn.MaxPool2d(2, ceil_mode=normalised)
+            for place in range(1, count + 1):
+                if normalised:
+                    layers[f"pad{block}_{place}"] = nn.ReflectionPad2d(1)
+                layers[f"conv{block}_{place}"] = nn.Conv2d(
+                    channels, width, 3, padding=1 - normalised
+                )
+                layers[f"relu{block}_{place}"] = nn.ReLU()  # not in place: the input may be kept
+                channels = width
+    assign_weights(nn.Sequential(*layers.values()), weights)  # the files number their layers
+    return nn.Sequential(layers)
+
+
+def gram(maps: Tensor) -> Tensor:
+    """F F^T / (C H W) in float32: (B, C, C)."""
+    features = maps.flatten(2).float()
+    with torch.autocast(maps.device.type, enabled=False):
+        return features @ features.mT / features[0].numel()
+
+
+def squared_error(ours: Tensor, theirs: Tensor) -> Tensor:
+    """The mean squared difference of each sample, (B,). `theirs` may have a batch of one."""
+    return (ours - theirs).square().flatten(1).mean(1, dtype=torch.float32)
+
+
+def relative_error(ours: Tensor, theirs: Tensor) -> Tensor:
+    """`squared_error` as a share of the energy of `theirs`, which makes networks comparable."""
+    energy = theirs.square().flatten(1).mean(1, dtype=torch.float32)
+    return squared_error(ours, theirs) / energy.clamp_min(1e-12)

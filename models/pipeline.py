@@ -1,0 +1,63 @@
+"""A transformer with its tokenizer: images in, images out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from stylevar.models.quantizer import Pyramid
+from stylevar.models.sampling import Sampling, decode, random_picker
+from stylevar.models.stylevar import Conditions, Encoded, StyleVAR
+from stylevar.models.vqvae import VQVAE
+
+
+@dataclass
+class Pipeline:
+    """Images are floats in [0, 1], (B, 3, size, size), on the models' device."""
+
+    transformer: StyleVAR
+    tokenizer: VQVAE
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @property
+    def size(self) -> int:
+        return self.tokenizer.config.image_size
+
+    @property
+    def device(self) -> torch.device:
+        return self.transformer.levels.device
+
+    def encode_content(self, images: Tensor) -> Encoded:
+        return self._encode(images, self.transformer.content_encoder)
+
+    def encode_style(self, images: Tensor) -> Encoded:
+        return self._encode(images, self.transformer.style_encoder)
+
+    def _encode(self, images: Tensor, encoder: nn.Module) -> Encoded:
+        quantizer = self.tokenizer.quantizer
+        features = quantizer.condition_features(self.tokenizer.tokenize(images))
+        return Encoded(features, self.transformer.summarize(encoder, images))
+
+    def conditions(self, content: Tensor, style: Tensor) -> Conditions:
+        return self.transformer.conditions(self.encode_content(content), self.encode_style(style))
+
+    def sample(
+        self,
+        conditions: Conditions,
+        seeds: Sequence[int],
+        sampling: Sampling | None = None,
+        blend: Tensor | None = None,
+        group_size: int = 1,
+    ) -> Pyramid:
+        """Draw `group_size` pyramids for each pair. A pair's draws depend only on its seed."""
+        pick = random_picker(seeds, sampling or self.sampling, self.device)
+        blend = self.transformer.blend() if blend is None else blend
+        quantizer = self.tokenizer.quantizer
+        return decode(self.transformer, quantizer, conditions, blend, pick, group_size)
+
+    @torch.no_grad()
+    def generate(self, content: Tensor, style: Tensor, seeds: Sequence[int]) -> Tensor:
+        """Stylize each pair with the model's own settings."""
+        pyramid = self.sample(self.conditions(content, style), seeds)
+        return self.tokenizer.decode(pyramid.sums[-1][:, 0])

@@ -1,0 +1,206 @@
+"""The next-scale transformer. It takes features and holds no tokenizer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from torchvision.models.resnet import BasicBlock
+
+from stylevar.models.attention import KVCache
+from stylevar.models.blocks import Block, BlockCondition, Modulation, layer_norm
+from stylevar.models.scales import PAPER_SCALES, Scales
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.errors import require, require_positive
+
+ADAPTED_LAYERS = ("attn.query", "attn.key_value", "attn.proj", "fc1", "fc2")
+
+
+@dataclass
+class Architecture:
+    """The transformer's own sizes. The defaults are the paper's."""
+
+    depth: int = 20
+    """Blocks."""
+    width: int = 1280
+    """Channels of the streams."""
+    heads: int = 20
+    """Attention heads."""
+    blend_weights: tuple[float, ...] = (0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8)
+    """The style query's share of the attention at each scale."""
+    encoder_width: int = 64
+    """First-stage channels of the two ResNets."""
+    encoder_blocks: int = 2
+    """Blocks per ResNet stage."""
+    content_skip: bool = False
+    """Beyond the paper: add a linear map of the content's features to the target's input."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "depth", "width", "heads", "encoder_width", "encoder_blocks")
+        require(self.width % self.heads == 0, f"{self.heads} heads do not divide {self.width}")
+        require(
+            all(0 <= weight <= 1 for weight in self.blend_weights),
+            f"blend weights must be from 0 to 1, not {self.blend_weights}",
+        )
+
+
+@dataclass
+class TransformerConfig(Architecture):
+    """The architecture and the sizes that its tokenizer dictates."""
+
+    vocab_size: int = 4096
+    latent_channels: int = 32
+    scales: tuple[int, ...] = PAPER_SCALES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            len(self.blend_weights) == len(self.scales),
+            f"{len(self.scales)} scales need as many blend weights, not {len(self.blend_weights)}",
+        )
+
+
+class Encoded(NamedTuple):
+    """A content or style image as the transformer sees it."""
+
+    features: Tensor  # condition features, (B, length, latent_channels)
+    vector: Tensor  # the start vector or the style vector, (B, C)
+
+
+class Conditions(NamedTuple):
+    """What every block and scale shares for B pairs."""
+
+    streams: Tensor  # LN of the content and style streams, (B, length, 2, C)
+    style: Tensor  # SiLU of the style vector, (B, 1, 1, C)
+    base: Tensor  # the target stream less its embedded input, (B, 1, length, C)
+    head_norm: Modulation
+
+
+class StyleVAR(nn.Module):
+    levels: Tensor
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config, self.scales, width = config, Scales(config.scales), config.width
+        self.content_encoder = _resnet(config)
+        self.style_encoder = _resnet(config)
+        self.feat_emb = nn.Linear(8 * config.encoder_width, width)
+        self.word_embed = nn.Linear(config.latent_channels, width)
+        self.content_skip = None
+        if config.content_skip:
+            self.content_skip = nn.Linear(config.latent_channels, width, bias=False)
+        self.start_embedding = nn.Parameter(torch.zeros(1, 1, width))
+        self.position_embedding = nn.Parameter(torch.zeros(1, self.scales.length, width))
+        self.level_embedding = nn.Parameter(torch.zeros(len(self.scales), width))
+        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.depth))
+        self.head_modulation = nn.Linear(width, 2 * width)
+        self.head = nn.Linear(width, config.vocab_size)
+        self.register_buffer("levels", self.scales.levels(), persistent=False)
+
+    def summarize(self, encoder: nn.Module, images: Tensor) -> Tensor:
+        """Images in [0, 1] through one of the two ResNets and `feat_emb`: (B, C)."""
+        pooled = encoder((images * 2 - 1).contiguous(memory_format=torch.channels_last))
+        return self.feat_emb(pooled.flatten(1)).float()
+
+    def conditions(self, content: Encoded, style: Encoded) -> Conditions:
+        with mixed_precision(content.vector.device, torch.float32):
+            positions = self.position_embedding + F.embedding(self.levels, self.level_embedding)
+            features = torch.stack([content.features, style.features], 2)
+            streams = layer_norm(self.word_embed(features) + positions[:, :, None])
+            start = content.vector[:, None] + self.start_embedding
+            base = positions + F.pad(start, (0, 0, 0, self.scales.length - 1))
+            if self.content_skip is not None:
+                base = base + self.content_skip(content.features)
+            drive = F.silu(style.vector)[:, None, None]
+            scale, shift = self.head_modulation(drive).chunk(2, -1)
+        return Conditions(streams, drive, base[:, None], Modulation(1 + scale, shift))
+
+    def blend(self, shift: float = 0.0, weights: tuple[float, ...] | None = None) -> Tensor:
+        """Each token's blend weight, (length, 1). Shifted weights are clamped to [0.01, 0.99]."""
+        by_scale = torch.tensor(weights or self.config.blend_weights, device=self.levels.device)
+        if shift:
+            by_scale = (by_scale + shift).clamp(0.01, 0.99)
+        return by_scale[self.levels, None]
+
+    def forward(
+        self,
+        conditions: Conditions,
+        target_input: Tensor,
+        blend: Tensor,
+        keep: Tensor | None = None,
+        checkpointing: bool = False,
+    ) -> Tensor:
+        """Teacher forcing: (B, G, length - 1, latent_channels) to logits, (B, G, length, vocab).
+
+        `keep`, (B, depth, 2), holds the drop-path factors. `checkpointing` recomputes each block
+        in the backward pass instead of keeping its activations.
+        """
+
+        def run(block: Block, x: Tensor, factors: Tensor | None) -> Tensor:
+            condition = block.condition(conditions.streams, conditions.style, factors)
+            return block(x, condition, blend, self.scales.spans)
+
+        x = self._embed(conditions, target_input, slice(0, self.scales.length))
+        for index, block in enumerate(self.blocks):
+            assert isinstance(block, Block)
+            inputs = (block, x, None if keep is None else keep[:, index])
+            x = checkpoint(run, *inputs, use_reentrant=False) if checkpointing else run(*inputs)
+        return self._logits(conditions, x)
+
+    def start_decoding(
+        self, conditions: Conditions, group_size: int
+    ) -> list[tuple[BlockCondition, KVCache]]:
+        """Each block's condition, and an empty cache for `group_size` samples of each pair."""
+        layers = []
+        for block in self.blocks:
+            assert isinstance(block, Block)
+            condition = block.condition(conditions.streams, conditions.style, None)
+            pairs, heads, _, head_width = condition.queries.shape
+            shape = (2, pairs * group_size, heads, self.scales.length, head_width)
+            layers.append((condition, KVCache(*condition.queries.new_empty(shape))))
+        return layers
+
+    def decode_scale(
+        self,
+        conditions: Conditions,
+        layers: list[tuple[BlockCondition, KVCache]],
+        scale: int,
+        target_input: Tensor,
+        blend: Tensor,
+    ) -> Tensor:
+        """One scale's logits, (B, G, n, vocab), from its input, (B, G, n, latent_channels)."""
+        span = self.scales.spans[scale]
+        x = self._embed(conditions, target_input if scale else target_input[:, :, :0], span)
+        for block, (condition, cache) in zip(self.blocks, layers, strict=True):
+            x = block(x, condition, blend[span], [span], cache)
+        return self._logits(conditions, x)
+
+    def _embed(self, conditions: Conditions, target_input: Tensor, span: slice) -> Tensor:
+        with mixed_precision(target_input.device, torch.float32):
+            embedded = self.word_embed(target_input)
+        if span.start == 0:  # the first position has no input but the start vector
+            embedded = F.pad(embedded, (0, 0, 1, 0))
+        return conditions.base[:, :, span] + embedded
+
+    def _logits(self, conditions: Conditions, x: Tensor) -> Tensor:
+        with mixed_precision(x.device, torch.float32):
+            return self.head(conditions.head_norm(layer_norm(x)))
+
+
+def _resnet(config: Architecture) -> nn.Sequential:
+    """A ResNet up to its average pool. At the default sizes it is torchvision's ResNet-18."""
+    channels = config.encoder_width
+    stem = nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False)
+    layers = nn.Sequential(stem, nn.BatchNorm2d(channels), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
+    layers.append(
+        nn.Sequential(*(BasicBlock(channels, channels) for _ in range(config.encoder_blocks)))
+    )
+    for _ in range(3):
+        narrow, channels = channels, 2 * channels
+        shortcut = nn.Conv2d(narrow, channels, 1, stride=2, bias=False)
+        first = BasicBlock(narrow, channels, 2, nn.Sequential(shortcut, nn.BatchNorm2d(channels)))
+        rest = (BasicBlock(channels, channels) for _ in range(config.encoder_blocks - 1))
+        layers.append(nn.Sequential(first, *rest))
+    return layers.append(nn.AdaptiveAvgPool2d(1))

@@ -1,0 +1,44 @@
+# Sourced by the other scripts. Sets ROOT and PYTHON; leaves the working directory alone.
+
+ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+
+# Make .venv and install the project into it, unless that is already up to date.
+set_up_venv() {
+    PYTHON="$ROOT/.venv/bin/python"
+    local stamp="$ROOT/.venv/installed" wanted
+    wanted="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/requirements.txt" | cksum)"
+    [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
+    if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "error: StyleVAR needs python3 to be 3.11 or newer" >&2
+        exit 1
+    fi
+    [ -x "$ROOT/.venv/bin/pip" ] || python3 -m venv "$ROOT/.venv"
+    (cd "$ROOT" && "$PYTHON" -m pip install --editable '.[dev]')
+    echo "$wanted" >"$stamp"
+}
+
+# Use $PYTHON if it is set, else the active environment if it has StyleVAR, else .venv.
+find_python() {
+    [ -z "${PYTHON:-}" ] || return 0
+    if python3 -c 'import stylevar.cli' 2>/dev/null; then PYTHON=python3; else set_up_venv; fi
+}
+
+# Become a training command, so that signals reach it. GPUS=N starts N processes.
+launch() {
+    find_python
+    export PYTORCH_CUDA_ALLOC_CONF="${PYTORCH_CUDA_ALLOC_CONF:-expandable_segments:True}"
+    if [ "${GPUS:-1}" -gt 1 ]; then
+        exec "$PYTHON" -m torch.distributed.run --nproc_per_node "$GPUS" \
+            --master_addr 127.0.0.1 --master_port "${MASTER_PORT:-29500}" -m -- stylevar "$@"
+    fi
+    exec "$PYTHON" -m stylevar "$@"
+}
+
+# Launch a stage with the paper's recipe, data and folder, unless the flags bring another config.
+launch_stage() {
+    local stage="$1"
+    shift
+    case " $* " in *" --config "* | *" --config="*) launch "$stage" "$@" ;; esac
+    launch "$stage" --config "$ROOT/configs/$stage.yaml" --out_dir "$ROOT/runs/$stage" \
+        --data "$ROOT/data/OmniStyle-150k" "$ROOT/data/ImagePulse" "$@"
+}

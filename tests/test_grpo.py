@@ -1,0 +1,220 @@
+"""GRPO's formulas against exact cases, its merges, and its step."""
+
+import math
+
+import pytest
+import torch
+from helpers import CPU, failure, read_metrics, run, smoke
+from torch.testing import assert_close
+
+from stylevar.models.options import Networks
+from stylevar.models.stored import read_stored
+from stylevar.train import train_grpo
+from stylevar.train.grpo_loss import clipped_surrogate, group_advantages, k3, rollout_losses
+from stylevar.train.merge_policy import MergeConfig, MergeState
+from stylevar.train.reward import RewardConfig, load_reward
+from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
+from stylevar.train.trainer import Tally
+from stylevar.utils.datasets import Batch
+from stylevar.utils.distributed import World
+
+
+def test_advantages():
+    rewards = torch.tensor([[1.0, 2, 3], [5, 5, 5], [0, 0.003, 0.006], [1, math.nan, 3]])
+    advantages, spread = group_advantages(rewards, std_floor=0.01)
+    half = math.sqrt(0.5)
+    assert_close(
+        advantages, torch.tensor([[-1, 0, 1], [0, 0, 0], [-0.3, 0, 0.3], [-half, 0, half]])
+    )
+    assert_close(spread, torch.tensor([1, 0, 0.003, math.sqrt(2)]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_k3_averages_to_the_exact_kl(seed):
+    logits = 2 * torch.randn(
+        2, 6, generator=torch.Generator().manual_seed(seed), dtype=torch.double
+    )
+    policy, reference = logits.log_softmax(-1)
+    estimates = k3(policy, reference)
+    assert_close(policy.exp() @ estimates, policy.exp() @ (policy - reference))
+    assert (estimates >= 0).all()
+
+
+def test_the_surrogate_clips_only_where_that_lowers_the_objective():
+    log_probs = torch.tensor([[0.5, 1.0, 1.5]] * 2).log().requires_grad_()
+    loss = clipped_surrogate(log_probs, torch.zeros(2, 3), torch.tensor([1.0, -1.0]), clip=0.2)
+    loss.sum().backward()
+    assert_close(loss, torch.tensor([[-0.5, -1, -1.2], [0.8, 1, 1.5]]))
+    assert_close(log_probs.grad, torch.tensor([[-0.5, -1, 0], [0, 1, 1.5]]))
+
+
+def test_the_loss_has_the_weighted_policy_gradient():
+    log_probs, weights = (
+        torch.tensor([[0.5, 0.25]]).log().requires_grad_(),
+        torch.tensor([0.75, 0.25]),
+    )
+    reference = torch.tensor([[0.5, 0.5]]).log()
+    rollout_losses(
+        log_probs, reference, torch.tensor([2.0]), weights, 0.2, kl_coef=0.1
+    ).sum().backward()
+    assert_close(log_probs.grad, torch.tensor([[0.75 * -2, 0.25 * (-2 + 0.1 * (1 - 2))]]))
+
+
+def merges(rewards, kls=None):
+    config = MergeConfig(average_decay=0, cooldown=5, patience=2, emergency_cooldown=3)
+    state, found = MergeState(), []
+    for step, reward in enumerate(rewards, 1):
+        state.observe(reward, config)
+        if reason := state.due(kls[step - 1] if kls else 0, config):
+            state.record_merge()
+            found.append((step, reason, state.baseline))
+    return found
+
+
+def test_scripted_rewards_trigger_each_merge():
+    assert merges([0, 1, 0, 0, 0, 0]) == [(5, "peak", 1)]  # waits for the cooldown
+    assert merges([0, 1, 2, 3, 4, 5, 4, 4]) == [(8, "peak", 5)]  # and for the peak to pass
+    assert merges([0, 0.04] + [0] * 10) == []  # too small a gain
+    assert merges([0, 1, 0, 0, 0] + [1.02] * 10) == [(5, "peak", 1)]  # the peak is the new baseline
+    assert merges([0, -1, -2, -3], kls=[9, 9, 1, 9]) == [(4, "emergency", 0)]
+    assert merges([math.nan] * 5, kls=[9] * 5) == []
+
+
+@pytest.fixture
+def make_trainer(tiny, triplets):
+    def make(**settings):
+        defaults = {
+            "lora_rank": 2,
+            "group_size": 4,
+            "dtype": "float32",
+            "reward": RewardConfig("l1"),
+        }
+        config = GRPOConfig(
+            data=[str(triplets)], out_dir="-", ckpt=str(tiny), **defaults | settings
+        )
+        trainer = GRPOTrainer(config, World(CPU))
+        return trainer, [trainer.train_set.load(index, seed=index) for index in range(2)]
+
+    return make
+
+
+@pytest.mark.parametrize("fault", [-20.0, math.nan], ids=["KL spike", "not finite"])
+def test_a_skipped_rollout_costs_only_its_own_gradient(make_trainer, monkeypatch, fault):
+    trainer, batch = make_trainer()
+    (rollouts,) = trainer._roll_out([batch[:1]], 4)
+    advantages, tally, real = torch.tensor([[1.0, -1, 2, -2]]), Tally(), train_grpo.token_log_probs
+
+    def gradient(samples):
+        part = rollouts.select(slice(0, 1), samples), advantages[:, samples]
+        return torch.autograd.grad(trainer._loss(*part, tally), trainer.optimizer.parameters)
+
+    def faulty(model, part, *args):
+        log_probs, distributions = real(model, part, *args)
+        hit = (part.tokens == rollouts.tokens[0, 3]).all(-1, keepdim=True) & torch.is_grad_enabled()
+        return log_probs * torch.where(hit, -fault, 1.0), distributions
+
+    expected = gradient(slice(0, 3))
+    monkeypatch.setattr(train_grpo, "token_log_probs", faulty)
+    tally = Tally()
+    assert_close(gradient(slice(0, 4)), expected)
+    totals = tally.gather(World(CPU))
+    assert totals["skipped"] == [0, 0, 0, 1] and totals["kl"][3] > 5 and len(totals["loss"]) == 3
+
+
+def test_runaway_kl_is_logged_and_merges_the_peak(make_trainer):
+    trainer, batch = make_trainer(
+        merge=MergeConfig(average_decay=0, emergency_cooldown=2), max_kl=1e-3
+    )
+    trainer.step(batch, 1, lr=1e-3)
+    trainer.merge_state.peak = math.inf  # keep the first step's adapter, which is zero, as the peak
+    base = {name: tensor.clone() for name, tensor in trainer._base_weights().items()}
+    for factor in trainer.adapter.weights().values():
+        factor.normal_(std=3)
+    trainer.config.merge.emergency_kl = 0.01
+    metrics = trainer.step(batch, 2, lr=1e-3)
+    assert metrics["skipped"] == 8 and metrics["kl"] > 0.01 and metrics["merges"] == 1
+    assert_close(trainer._base_weights(), base, rtol=0, atol=0)
+    assert (
+        not trainer.optimizer.state_dict()
+        and not trainer.adapter.weights()["blocks.0.fc1.lora_B"].any()
+    )
+
+
+def test_the_merged_base_survives_a_resume_and_the_next_save(tiny, triplets, tmp_path):
+    saved = []
+    for steps in (4, 5):
+        run(
+            *smoke(
+                "grpo",
+                triplets,
+                tmp_path,
+                "--ckpt",
+                tiny,
+                "--max_steps",
+                steps,
+                "--merge.average_decay",
+                0,
+            )
+        )
+        saved.append(
+            {
+                k: t.clone()
+                for k, t in read_stored(tmp_path / "latest.pth").transformer.weights.items()
+            }
+        )
+    assert_close(*saved, rtol=0, atol=0)
+    assert not torch.equal(
+        saved[0]["blocks.0.fc1.weight"],
+        read_stored(tiny).transformer.weights["blocks.0.fc1.weight"],
+    )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_policy_follows_the_rewards_sign(make_trainer, sign):
+    trainer, batch = make_trainer(group_size=16, micro_batch_size=32, kl_coef=0)
+    trainer.reward = lambda outputs, _: sign * 100 * outputs[:, :, 0].mean((2, 3))
+    rewards = []
+    for step in range(1, 26):
+        for example in batch:
+            example.seed += 2
+        rewards.append(trainer.step(batch, step, lr=2e-2)["reward"])
+    assert sum(rewards[-5:]) / 5 > sum(rewards[:5]) / 5 + 0.2
+
+
+def test_groups_without_spread_are_counted(make_trainer):
+    trainer, batch = make_trainer(dtype="bfloat16", activation_checkpointing=True)
+    trainer.reward = lambda outputs, _: torch.zeros(outputs.shape[:2])
+    metrics = trainer.step(batch, 1, lr=1e-3)
+    assert (metrics["flat_groups"], metrics["kl"], metrics["grad_norm"]) == (2, 0, 0)
+    assert 0 < metrics["entropy"] <= math.log(32)
+
+
+def test_unpaired_folders_need_the_reward_that_has_no_target(tiny, unpaired, networks, tmp_path):
+    command = smoke("grpo", unpaired, tmp_path, "--ckpt", "mini", "--max_steps", 1)
+    assert "content_style" in failure(*command)
+    run(
+        *command,
+        "--reward.name",
+        "content_style",
+        "--reward.networks.vgg",
+        networks / "resnet18.pth",
+    )
+    assert read_metrics(tmp_path)[0]["grad_norm"] > 0
+
+
+def test_rewards_prefer_what_they_should(networks):
+    content, style, target, noise = torch.rand(
+        4, 1, 3, 32, 32, generator=torch.Generator().manual_seed(0)
+    )
+    batch, resnet = (
+        Batch([0], content, style / 2, target),
+        Networks(vgg=str(networks / "resnet18.pth")),
+    )
+    outputs = torch.stack([content, style / 2, target, noise], 1)
+    for settings, best in [
+        ({"name": "l1"}, 2),
+        ({"content_weight": 0}, 1),
+        ({"content_weight": 9}, 0),
+    ]:
+        config = RewardConfig(**{"name": "content_style"} | settings, networks=resnet)
+        assert load_reward(config, CPU)(outputs, batch).argmax() == best

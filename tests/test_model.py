@@ -1,0 +1,155 @@
+"""Invariants of the transformer, the sampler and the adapter."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import tiny_pipeline
+from torch.testing import assert_close
+
+from stylevar.models.autoencoder import Upsample
+from stylevar.models.sampling import Sampling, candidates, decode, random_picker
+from stylevar.models.scales import PAPER_SCALES, Scales
+from stylevar.models.stylevar import ADAPTED_LAYERS
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.lora import Adapter
+
+
+def pairs(count=2, seed=0):
+    return torch.rand(2, count, 3, 16, 16, generator=torch.Generator().manual_seed(seed))
+
+
+def trained_adapter(model):
+    adapter = Adapter(model, ADAPTED_LAYERS, rank=3, alpha=6, seed=0)
+    for factor in adapter.weights().values():
+        factor.normal_(std=0.2)
+    return adapter
+
+
+def logits_for(pipeline, tokens, conditions=None):
+    model, quantizer = pipeline.transformer, pipeline.tokenizer.quantizer
+    conditions = conditions or pipeline.conditions(*pairs())
+    return model(conditions, quantizer.target_input(quantizer.replay(tokens)), model.blend())
+
+
+def some_tokens(seed=0):
+    return torch.randint(32, (2, 3, 30), generator=torch.Generator().manual_seed(seed))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("content_skip", [False, True])
+def test_cached_decoding_equals_teacher_forcing(seed, content_skip):
+    pipeline, seen = tiny_pipeline(seed, content_skip=content_skip), []
+    model, conditions = pipeline.transformer, pipeline.conditions(*pairs(seed=seed))
+    trained_adapter(model)
+    draw = random_picker([1, 2], Sampling(), pipeline.device)
+
+    def pick(logits):
+        seen.append(logits)
+        return draw(logits)
+
+    pyramid = decode(model, pipeline.tokenizer.quantizer, conditions, model.blend(), pick, 3)
+    assert_close(torch.cat(seen, 2), logits_for(pipeline, pyramid.tokens, conditions))
+
+
+@pytest.mark.parametrize("scale", range(3))
+def test_tokens_affect_only_later_scales(scale):
+    pipeline, tokens = tiny_pipeline(), some_tokens()
+    span, changed = pipeline.transformer.scales.spans[scale], tokens.clone()
+    changed[..., span] = (changed[..., span] + 1) % 32
+    before, after = logits_for(pipeline, tokens), logits_for(pipeline, changed)
+    assert torch.equal(before[:, :, : span.stop], after[:, :, : span.stop])
+    assert not torch.allclose(before[:, :, span.stop :], after[:, :, span.stop :])
+
+
+def test_a_content_skip_of_zeros_is_neutral():
+    plain, skipping = tiny_pipeline(), tiny_pipeline(content_skip=True)
+    skipping.tokenizer = plain.tokenizer
+    zeros = {"content_skip.weight": torch.zeros(16, 4)}
+    skipping.transformer.load_state_dict(plain.transformer.state_dict() | zeros)
+    assert torch.equal(logits_for(plain, some_tokens()), logits_for(skipping, some_tokens()))
+
+
+def test_activation_checkpointing_gives_the_same_gradients():
+    gradients = []
+    for checkpointing in (False, True):
+        pipeline = tiny_pipeline()
+        model, inputs = pipeline.transformer, torch.randn(2, 1, 29, 4)
+        keep = torch.tensor([[[1.0, 0], [2, 2]], [[0, 1], [2, 0]]])
+        model(
+            pipeline.conditions(*pairs()), inputs, model.blend(), keep, checkpointing
+        ).std().backward()
+        gradients.append([parameter.grad for parameter in model.parameters()])
+    assert_close(*gradients)
+
+
+def test_a_pairs_draws_do_not_depend_on_its_batch():
+    pipeline, (content, style) = tiny_pipeline(), pairs(3)
+    together = pipeline.generate(content, style, [5, 6, 7])
+    assert_close(pipeline.generate(content[2:], style[2:], [7]), together[2:])
+    assert not torch.allclose(pipeline.generate(content[2:], style[2:], [8]), together[2:])
+
+
+def test_strength_shifts_and_clamps_the_blend_weights():
+    model = tiny_pipeline().transformer
+    assert model.blend(0.25).unique().tolist() == pytest.approx([0.45, 0.65, 0.85, 0.99])
+    assert model.blend(-0.5).unique().tolist() == pytest.approx([0.01, 0.1, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("sampling", "expected"),
+    [
+        (Sampling(0, 1), [0.1, 0.4, 0.2, 0.3]),
+        (Sampling(2, 1), [0, 4 / 7, 0, 3 / 7]),
+        (Sampling(0, 0.75), [0, 4 / 9, 2 / 9, 3 / 9]),
+        (Sampling(3, 0.75), [0, 4 / 7, 0, 3 / 7]),  # top-p applies to what top-k has left
+        (Sampling(900, 1, 0.5), [1 / 30, 16 / 30, 4 / 30, 9 / 30]),
+        (Sampling(900, 1e-6), [0, 1, 0, 0]),
+        (Sampling(temperature=0), [0, 1, 0, 0]),
+    ],
+)
+def test_draws_follow_the_truncated_distribution(sampling, expected):
+    logits = torch.tensor([0.1, 0.4, 0.2, 0.3]).log()
+    values, codes = candidates(logits, sampling)
+    assert values.softmax(0)[codes.argsort()].tolist() == pytest.approx(expected, abs=1e-6)
+    draws = random_picker([0], sampling, torch.device("cpu"))(logits.repeat(1, 20000, 1))
+    assert (draws[0].bincount(minlength=4) / 20000).tolist() == pytest.approx(expected, abs=0.012)
+
+
+def test_upsampling_equals_nearest_then_convolution():
+    layer, x = Upsample(3), torch.randn(2, 3, 5, 7)
+    assert_close(layer(x), layer.conv(F.interpolate(x, scale_factor=2)))
+
+
+def test_the_quantizer_ignores_mixed_precision():
+    quantizer, latent = tiny_pipeline().tokenizer.quantizer, torch.randn(2, 16, 4) / 5
+    with mixed_precision(latent.device, torch.bfloat16):
+        mixed = quantizer.encode(latent)
+    assert_close(mixed, quantizer.encode(latent), rtol=0, atol=0)
+
+
+def test_a_new_adapter_is_neutral_a_disabled_one_absent_and_merging_exact():
+    pipeline, tokens = tiny_pipeline(), some_tokens()
+    base = logits_for(pipeline, tokens)
+    adapter = Adapter(pipeline.transformer, ADAPTED_LAYERS, rank=3, alpha=6, seed=0)
+    assert_close(logits_for(pipeline, tokens), base)
+    for factor in adapter.weights().values():
+        factor.normal_(std=0.2)
+    adapted = logits_for(pipeline, tokens)
+    assert not torch.allclose(adapted, base, atol=1e-2)
+    with adapter.disabled():
+        assert_close(logits_for(pipeline, tokens), base)
+    with adapter.folded(torch.float32):
+        assert_close(logits_for(pipeline, tokens), adapted)
+    adapter.merge(seed=1)
+    assert_close(logits_for(pipeline, tokens), adapted)
+    with adapter.disabled():
+        assert_close(logits_for(pipeline, tokens), adapted)
+
+
+def test_panw_weights_are_the_papers():
+    weights = Scales(PAPER_SCALES).token_weights(0.7)
+    assert math.isclose(weights.sum(), 1, rel_tol=1e-6)
+    assert [weights[0], weights[-1]] == pytest.approx([0.03367, 0.000694], rel=1e-3)
+    assert_close(Scales(PAPER_SCALES).token_weights(0), torch.full((680,), 1 / 680))

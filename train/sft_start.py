@@ -1,0 +1,79 @@
+"""The weights that SFT starts from: a StyleVAR checkpoint, plain VAR, or scratch."""
+
+import dataclasses
+from pathlib import Path
+
+import torch
+
+from stylevar.models import catalog
+from stylevar.models.initialize import initialize
+from stylevar.models.loading import find_tokenizer, read_tokenizer, whole_transformer
+from stylevar.models.perceptual.backbone import load_backbone
+from stylevar.models.stored import Network, Stored, read_stored
+from stylevar.models.stylevar import Architecture, StyleVAR, TransformerConfig
+from stylevar.utils.checkpoint import Weights
+from stylevar.utils.errors import naming, require
+
+
+def starting_point(
+    ckpt: str | None,
+    vae_ckpt: str | None,
+    architecture: Architecture,
+    encoder_weights: str | None,
+    quick_start: bool,
+) -> tuple[Stored, Path, bool]:
+    """A whole model with its tokenizer, the file it came from, and whether it is that file's."""
+    if ckpt is None:
+        tokenizer = read_tokenizer(vae_ckpt or "vae")
+        config = TransformerConfig(
+            **dataclasses.asdict(architecture),
+            vocab_size=tokenizer.config.vocab_size,
+            latent_channels=tokenizer.config.latent_channels,
+            scales=tokenizer.config.scales,
+        )
+        weights = _new_weights(config, encoder_weights, quick_start)
+        return Stored(Network(config, weights), tokenizer), Path("a new model"), False
+    path = catalog.locate(ckpt)
+    stored = read_stored(path)
+    with naming(path):
+        config, tensors = whole_transformer(dataclasses.replace(stored, plain_var=False))
+        wanted = _adjusted(config, architecture)
+    stored.tokenizer = find_tokenizer(stored, path, vae_ckpt)
+    if wanted == config and not stored.plain_var:
+        return stored, path, True
+    weights = dict(tensors)
+    if stored.plain_var:
+        weights = _new_weights(config, encoder_weights, quick_start=False) | weights
+    if wanted.content_skip and not config.content_skip:
+        weights["content_skip.weight"] = torch.zeros(config.width, config.latent_channels)
+    changed = dataclasses.replace(stored, adapter=None, plain_var=False)
+    changed.transformer = Network(wanted, weights)
+    return changed, path, False
+
+
+def _new_weights(
+    config: TransformerConfig, encoder_weights: str | None, quick_start: bool
+) -> Weights:
+    model = StyleVAR(config)
+    initialize(model, quick_start)
+    if encoder_weights:
+        backbone = load_backbone(encoder_weights)
+        require(
+            (backbone.kind, config.encoder_width, config.encoder_blocks) == ("ResNet-18", 64, 2),
+            "encoder_weights must be null unless they and the model's encoders are ResNet-18",
+        )
+        pretrained = torch.nn.Sequential(*backbone.stack).state_dict()  # numbers the layers
+        model.content_encoder.load_state_dict(pretrained)
+        model.style_encoder.load_state_dict(pretrained)
+    return model.state_dict()
+
+
+def _adjusted(config: TransformerConfig, architecture: Architecture) -> TransformerConfig:
+    """The checkpoint's config with what the user set, of which only two things can change."""
+    defaults = dataclasses.asdict(Architecture())
+    asked = {k: v for k, v in dataclasses.asdict(architecture).items() if v != defaults[k]}
+    for name, value in asked.items():
+        fixed = name not in ("content_skip", "blend_weights")
+        own = getattr(config, name)
+        require(not fixed or value == own, f"has {name} {own}, but model.{name} asks for {value}")
+    return dataclasses.replace(config, **asked)

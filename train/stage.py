@@ -1,0 +1,106 @@
+"""What SFT and GRPO share: the model in training, whole or through an adapter, and its saving."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from stylevar.models.loading import build_tokenizer, build_transformer
+from stylevar.models.pipeline import Pipeline
+from stylevar.models.stored import Network, Stored, from_sections
+from stylevar.models.stylevar import ADAPTED_LAYERS
+from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.utils.checkpoint import Weights, check_layout, fingerprint
+from stylevar.utils.datasets import Batch, Example
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import require, require_positive
+from stylevar.utils.grid import labelled_grid
+from stylevar.utils.lora import Adapter, StoredAdapter
+from stylevar.utils.splits import SplitBy
+
+
+@dataclass
+class StageConfig(RunConfig):
+    """Settings that both training stages have."""
+
+    ckpt: str | None = None
+    """The model to start from: mini, sft, grpo, var or a path."""
+    vae_ckpt: str | None = None
+    """The VQ-VAE, if the checkpoint holds none and it is not the downloaded one."""
+    split_by: SplitBy = "item"
+    """Hold out single triplets, or all the triplets of some content images."""
+    lora_rank: int | None = None
+    """Train a LoRA adapter of this rank and leave the model's own weights frozen."""
+    lora_alpha: float | None = None
+    """The adapter is scaled by alpha / rank. Unset: twice the rank."""
+    activation_checkpointing: bool = False
+    """Recompute each block in the backward pass, for much less memory."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "lora_rank", "lora_alpha")
+
+
+class StageTrainer(Trainer[Example]):
+    """Holds a float32 transformer and a frozen tokenizer. `start` comes from the file `path`."""
+
+    def __init__(self, config: StageConfig, world: World, start: Stored, path: Path) -> None:
+        super().__init__(config, world)
+        assert start.tokenizer is not None
+        self.transformer = build_transformer(start, path, self.device, torch.float32)
+        tokenizer = build_tokenizer(start.tokenizer, self.device, self.dtype)
+        self.pipeline = Pipeline(self.transformer, tokenizer, start.sampling)
+        # The pipeline's copy may be in bfloat16, and the one in `start` keeps its file mapped.
+        weights = {name: tensor.clone() for name, tensor in start.tokenizer.weights.items()}
+        self.stored_tokenizer = Network(start.tokenizer.config, weights)
+        self.splits = [*start.splits, {"by": config.split_by, "fraction": config.val_fraction}]
+        self.adapter: Adapter | None = None
+        self.base_changed = not config.lora_rank
+        self.transformer.requires_grad_(True)
+        if rank := config.lora_rank:
+            self.base = start.fingerprint()
+            alpha = config.lora_alpha or 2 * rank
+            self.adapter = Adapter(self.transformer, ADAPTED_LAYERS, rank, alpha, config.seed)
+
+    def sample_grid(self, batch: Batch) -> Image.Image:
+        """The model's pictures for `batch`, beside what it was given."""
+        with mixed_precision(self.device, self.dtype):
+            output = self.pipeline.generate(batch.content, batch.style, batch.seeds)
+        columns = {"content": batch.content, "style": batch.style, "target": batch.target}
+        given = {label: images for label, images in columns.items() if images is not None}
+        return labelled_grid(given | {"output": output})
+
+    def export(self) -> dict[str, Any]:
+        """The adapter alone while the base is the one that it started from; else everything."""
+        stored = Stored(sampling=self.pipeline.sampling, splits=self.splits)
+        if self.adapter:
+            stored.adapter = StoredAdapter(self.adapter.weights(), self.adapter.alpha, self.base)
+        if self.base_changed:
+            stored.transformer = Network(self.transformer.config, self._base_weights())
+            stored.tokenizer = self.stored_tokenizer
+        return stored.sections()
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        stored = from_sections(checkpoint)
+        require(bool(stored.adapter) == bool(self.adapter), "was trained with another lora_rank")
+        if stored.adapter and self.adapter:
+            require(stored.adapter.base == self.base, "was started from another --ckpt")
+            require(stored.adapter.alpha == self.adapter.alpha, "has another lora_alpha")
+            self.adapter.load(stored.adapter.weights)
+        if stored.transformer and stored.tokenizer:
+            same = fingerprint(stored.tokenizer.weights) == fingerprint(
+                self.stored_tokenizer.weights
+            )
+            require(same, "was trained with another VQ-VAE")
+            own = self._base_weights()
+            check_layout(stored.transformer.weights, own)
+            for name, tensor in own.items():
+                tensor.copy_(stored.transformer.weights[name])
+            self.base_changed = True
+        self.splits = stored.splits + [s for s in self.splits if s not in stored.splits]
+
+    def _base_weights(self) -> Weights:
+        return {k: t for k, t in self.transformer.state_dict().items() if ".lora_" not in k}
