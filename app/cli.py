@@ -8,6 +8,7 @@ from stylevar.utils.errors import run_command
 
 COMMANDS = {
     "stylize": ("stylize", "repaint a photograph in a reference image's style"),
+    "ui": ("ui", "the same in a web page on this machine"),
     "download": ("download", "fetch the released checkpoints"),
     "prepare": ("train.prepare", "unpack, check, shrink and tokenize a data set"),
     "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
@@ -17,6 +18,7 @@ COMMANDS = {
     "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
     "train-decoder": ("train.train_decoder", "train the decoder of AdaIN, EFDM or a variant"),
     "eval": ("eval.eval_grpo", "score models and baselines, and make the paper's tables"),
+    "bench": ("bench", "time each job at the paper's size, on stand-in weights"),
 }
 
 

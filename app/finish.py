@@ -1,9 +1,10 @@
 """From a method's small picture to the content's own size. Images are (3, H, W) in [0, 1]."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms.functional import gaussian_blur
 
 _LUMA = torch.tensor([0.299, 0.587, 0.114])
 _SOFTNESS = (0.01, 0.6, 0.9, 1.3, 1.8)  # blurs to try, in pixels of the painting
@@ -49,10 +50,15 @@ def _fit(painting: Tensor, guide: Tensor) -> tuple[float, Tensor, Tensor]:
 
 
 def _blur(image: Tensor, sigma: float) -> Tensor:
-    reach = int(3 * sigma + 0.5)
-    padded = F.pad(image, [reach] * 4, mode="replicate")  # reflection fails on tiny images
-    blurred = gaussian_blur(padded, [2 * reach + 1] * 2, [sigma] * 2)
-    return blurred[:, reach : reach + image.shape[1], reach : reach + image.shape[2]]
+    """A Gaussian blur as two matrix products, which needs no padding and suits any size."""
+    down, across = (_gaussian(side, sigma) for side in image.shape[1:])
+    return down @ image @ across.T
+
+
+@functools.lru_cache(maxsize=16)
+def _gaussian(side: int, sigma: float) -> Tensor:
+    distance = (torch.arange(side)[:, None] - torch.arange(side)).abs() / sigma
+    return (-0.5 * distance**2).masked_fill(distance > 4, -torch.inf).softmax(1)
 
 
 def keep_colors(painting: Tensor, content: Tensor) -> Tensor:

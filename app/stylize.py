@@ -91,7 +91,5 @@ def _stylize_files(config: StylizeConfig, inputs: list[Path]) -> None:
 def _load(config: StylizeConfig) -> "Stylizer":
     from stylevar.models.methods import load_method
     from stylevar.stylizer import Stylizer
-    from stylevar.utils.device import keep_freed_memory
 
-    keep_freed_memory()
     return Stylizer(load_method(config.method, config.ckpt, config))

@@ -19,7 +19,7 @@ from stylevar.models.perceptual.measures import MEASURE_NAMES, Measure, Measures
 from stylevar.models.stored import UNKNOWN_SPLIT
 from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.utils.config import parse_config
-from stylevar.utils.device import device_name, keep_freed_memory, pick_device
+from stylevar.utils.device import device_name, pick_device
 from stylevar.utils.errors import (
     InputError,
     require,
@@ -87,7 +87,6 @@ class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
 
 def main(argv: list[str]) -> None:
     config = parse_config(EvalConfig, argv, "stylevar eval")
-    keep_freed_memory()
     roots, out_dir = find_roots(config), Path(config.out_dir)
     require(
         roots, f"no data set was found under {config.data_dir}; give one, such as --omnistyle_root"

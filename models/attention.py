@@ -68,7 +68,9 @@ class BlendedAttention(nn.Module):
         by_scale = queries.flatten(0, 1).split([2 * (s.stop - s.start) for s in spans], 2)
         # Going scale by scale needs no mask, so the fused kernels apply in training too.
         attended = [
-            _attend(scale_queries, keys[:, :, : span.stop], values[:, :, : span.stop]).transpose(1, 2)
+            _attend(scale_queries, keys[:, :, : span.stop], values[:, :, : span.stop]).transpose(
+                1, 2
+            )
             for scale_queries, span in zip(by_scale, spans, strict=True)
         ]
         content, style = torch.cat(attended, 1).view(*x.shape[:3], 2, -1).unbind(-2)

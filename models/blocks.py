@@ -39,6 +39,7 @@ class Block(nn.Module):
         self.modulation = Linear(width, 6 * width)
         self.attn = BlendedAttention(width, heads)
         self.fc1 = Linear(width, 4 * width)
+        self.activation: nn.Module = nn.GELU(approximate="tanh")
         self.fc2 = Linear(4 * width, width)
 
     def condition(self, streams: Tensor, style: Tensor, keep: Tensor | None) -> BlockCondition:
@@ -68,5 +69,5 @@ class Block(nn.Module):
         queries, attention_norm, attention_gate, mlp_norm, mlp_gate = condition
         attended = self.attn(attention_norm(layer_norm(x)), queries, blend, spans, cache)
         x = torch.addcmul(x, attention_gate, attended)
-        hidden = F.gelu(self.fc1(mlp_norm(layer_norm(x))), approximate="tanh")
+        hidden = self.activation(self.fc1(mlp_norm(layer_norm(x))))
         return torch.addcmul(x, mlp_gate, self.fc2(hidden))

@@ -1,6 +1,5 @@
 """Every tensor name of the released checkpoints, and the way to and from this project's."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Mapping
@@ -119,9 +118,8 @@ def read_tokenizer(released: Weights) -> tuple[TokenizerConfig, Weights]:
 
 def fits_released_layout(config: TransformerConfig) -> bool:
     """Whether the authors' code can build this architecture."""
-    depth = config.depth
-    paper = TransformerConfig(depth=depth, width=64 * depth, heads=depth)
-    return config == dataclasses.replace(paper, blend_weights=config.blend_weights)
+    paper = TransformerConfig(depth=config.depth, width=64 * config.depth, heads=config.depth)
+    return vars(config) == vars(paper) | {"blend_weights": config.blend_weights}
 
 
 def write_transformer(config: TransformerConfig, weights: Mapping[str, Tensor]) -> Weights:

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from stylevar.models import catalog
 from stylevar.models.attention import Linear
 from stylevar.models.autoencoder import Decoder, Encoder, TokenizerConfig
+from stylevar.models.packing import pack
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.stored import Network, Stored, read_stored
 from stylevar.models.stylevar import ADAPTED_LAYERS, StyleVAR, TransformerConfig
 from stylevar.models.vqvae import VQVAE
-from stylevar.utils.checkpoint import Weights, assign_weights, check_layout
+from stylevar.utils.checkpoint import Weights, assign_weights, check_layout, release_pages
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.lora import StoredAdapter
 
@@ -44,6 +45,8 @@ def build_pipeline(
     """Build the model in `stored`, which was read from `path`, with any adapter baked in."""
     assert stored.tokenizer is not None
     transformer = build_transformer(stored, path, device, dtype)
+    if device.type == "cpu":
+        pack(transformer, dtype)
     return Pipeline(transformer, build_tokenizer(stored.tokenizer, device, dtype), stored.sampling)
 
 
@@ -152,6 +155,7 @@ def _fill(
             copy=True,
             memory_format=torch.channels_last if tensor.ndim == 4 else torch.contiguous_format,
         )
+        release_pages(tensor)
         require(placed[name].sum().isfinite(), f"damaged: {name} holds NaN or infinity")
     assign_weights(model, placed)
     model.to(device).eval().requires_grad_(False)

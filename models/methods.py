@@ -7,7 +7,7 @@ from stylevar.models.loading import Source
 from stylevar.models.method import Method
 from stylevar.models.options import ADAIN_DECODER, METHOD_NAMES, MethodName, ModelOptions
 from stylevar.models.stylevar_method import StyleVARMethod
-from stylevar.utils.device import pick_device, pick_dtype
+from stylevar.utils.device import keep_freed_memory, pick_device, pick_dtype
 from stylevar.utils.errors import require
 
 
@@ -16,6 +16,8 @@ def load_method(name: MethodName, ckpt: Source | None, options: ModelOptions) ->
     require(name in METHOD_NAMES, f"method must be one of {', '.join(METHOD_NAMES)}, not {name!r}")
     device = pick_device(options.device)
     dtype = pick_dtype(options.dtype, device)
+    if device.type == "cpu":
+        keep_freed_memory()
     if name == "stylevar":
         ckpt = catalog.default_checkpoint() if ckpt is None else ckpt
         return StyleVARMethod(ckpt, options.vae_ckpt, device, dtype)

@@ -114,6 +114,11 @@ def smoke(stage, data, out_dir, *flags):
     ]
 
 
+def from_tiny(path):
+    """Flags that make the SFT smoke config start from a tiny model."""
+    return ["--ckpt", path, "--vae_ckpt", "null", "--model.width", 16]
+
+
 def save_tiny_model(path, seed=0, **architecture):
     pipeline = tiny_pipeline(seed, **architecture)
     networks = (

@@ -96,7 +96,9 @@ def test_the_palette_teacher_gives_the_styles_mean_and_covariance():
     content, style = reference_image("content"), reference_image("style")
     ours, theirs = (x[0].flatten(1) for x in (transfer_palette(content, style), style))
     assert_close((ours.mean(1), ours.cov()), (theirs.mean(1), theirs.cov()), atol=0.01, rtol=0)
-    assert transfer_palette(content, style.mean(1, keepdim=True).expand_as(style)).std(1).max() < 0.01
+    assert (
+        transfer_palette(content, style.mean(1, keepdim=True).expand_as(style)).std(1).max() < 0.01
+    )
     assert transfer_palette(torch.zeros_like(content), style).isfinite().all()
 
 
@@ -162,7 +164,7 @@ def test_baselines_work_from_the_command_with_the_shared_controls(networks, tmp_
         image.save(tmp_path / f"{name}.png")
     decoder, encoder = published(networks)
     weights = (
-        ["--gatys.backbone", networks / "resnet18.pth", "--gatys.steps", 3]
+        ["--gatys.backbone", networks / "resnet18.pth", "--gatys.steps", 15]
         if method == "gatys"
         else ["--ckpt", decoder, "--encoder", encoder]
     )

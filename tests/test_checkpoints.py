@@ -8,7 +8,6 @@ import pytest
 import torch
 from helpers import CPU, ROOT, failure, reference, reference_weights, run, save_tiny_model, smoke
 from test_parity import close, teacher_forced
-from torch.testing import assert_close
 
 from stylevar import InputError
 from stylevar.models.loading import load_pipeline
@@ -51,8 +50,9 @@ def test_the_full_sft_wrapper_brings_its_vae_and_blend_weights(released, tmp_pat
     args = collections.OrderedDict(alpha_nums="_".join(["0.5"] * 10), patch_nums=(1, 2))
     pipeline = load(saved(tmp_path, "full.pth", {"epoch": 1, "args": args, "trainer": trainer}))
     assert pipeline.transformer.config.blend_weights == (0.5,) * 10
-    assert_close(
-        pipeline.transformer.state_dict(), load(released / "sft.pth").transformer.state_dict()
+    assert (
+        read_stored(tmp_path / "full.pth").fingerprint()
+        == read_stored(released / "sft.pth").fingerprint()
     )
 
 
@@ -176,7 +176,7 @@ def test_our_adapters_know_their_base(tiny, triplets, tmp_path, steps):
     assert "not the model" in failure(*merge(other, adapter, out))
     run(*merge(tiny, adapter, out))
     assert "already" in failure(*merge(out, adapter, tmp_path / "twice.pth"))
-    before, after = (load(path).transformer.state_dict() for path in (tiny, out))
+    before, after = (read_stored(path).transformer.weights for path in (tiny, out))
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert len(changed) == 10 and all(name.startswith("blocks.") for name in changed)
 

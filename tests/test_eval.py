@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import failure, make_triplets, run, smoke
+from helpers import failure, from_tiny, make_triplets, run, smoke
 from PIL import Image
 
 from stylevar.eval import infer_grpo, tables
@@ -148,11 +148,7 @@ def test_what_cannot_be_scored_honestly_stops_before_any_image(evaluate, tiny, t
     assert "'fid'" in failure(*evaluate("out", "--metrics", "fid"))
     message = failure(*evaluate("out", "--metrics", "ssim", "style_loss"))
     assert "vgg19-dcbb9e9d.pth" in message and "--metrics" in message
-    run(
-        *smoke(
-            "sft", triplets, tmp_path / "run", "--ckpt", tiny, "--model.width", 16, "--max_steps", 1
-        )
-    )
+    run(*smoke("sft", triplets, tmp_path / "run", *from_tiny(tiny), "--max_steps", 1))
     assert "was trained on some" in failure(
         *evaluate("out", "--ckpt", tmp_path / "run" / "latest.pth")
     )

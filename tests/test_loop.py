@@ -12,7 +12,7 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from helpers import ROOT, failure, read_metrics, run, smoke, tensors_in
+from helpers import ROOT, failure, from_tiny, read_metrics, run, smoke, tensors_in
 from torch.testing import assert_close
 
 from stylevar.train.optim import OptimConfig
@@ -45,9 +45,7 @@ def commands(tiny, triplets, unpaired, networks):
             "sft",
             triplets,
             out,
-            "--ckpt",
-            tiny,
-            *TINY,
+            *from_tiny(tiny),
             "--drop_path",
             0.3,
             "--blend_jitter",
@@ -58,9 +56,6 @@ def commands(tiny, triplets, unpaired, networks):
         "tokenizer": lambda out, *f: smoke("train-tokenizer", unpaired, out, *f),
         "decoder": lambda out, *f: smoke("train-decoder", unpaired, out, *decoder, *f),
     }
-
-
-TINY = ["--model.width", 16]
 
 
 def training_rows(out):
@@ -190,7 +185,11 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(commands, tmp_pat
 
 @pytest.mark.parametrize("trainer", ["sft", "grpo", "tokenizer"])
 def test_micro_batches_and_processes_do_not_change_the_update(commands, tmp_path, trainer):
-    extra = {"sft": ["--freeze_batch_norm_after", 0], "grpo": ["--group_size", 3], "tokenizer": []}[trainer]
+    extra = {
+        "sft": ["--freeze_batch_norm_after", 0],
+        "grpo": ["--group_size", 3],
+        "tokenizer": ["--max_steps", 1],  # codes are revived from the first micro-batch
+    }[trainer]
 
     def command(name, *flags):
         return commands[trainer](

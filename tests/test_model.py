@@ -112,7 +112,9 @@ def test_strength_shifts_and_clamps_the_blend_weights():
 def test_draws_follow_the_truncated_distribution(sampling, expected):
     logits = torch.tensor([0.1, 0.4, 0.2, 0.3]).log()
     values, codes = candidates(logits, sampling)
-    assert values.softmax(0)[codes.argsort()].tolist() == pytest.approx(expected, abs=1e-6)
+    assert torch.zeros(4).scatter(0, codes, values.softmax(0)).tolist() == pytest.approx(
+        expected, abs=1e-6
+    )
     draws = random_picker([0], sampling, torch.device("cpu"))(logits.repeat(1, 20000, 1))
     assert (draws[0].bincount(minlength=4) / 20000).tolist() == pytest.approx(expected, abs=0.012)
 

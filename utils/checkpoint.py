@@ -1,8 +1,12 @@
 """The one reader and writer of weight files."""
 
+import ctypes
 import dataclasses
 import hashlib
+import mmap
 import pickle
+import sys
+import weakref
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -20,15 +24,23 @@ VERSION_KEY = "stylevar_format"
 
 Weights = dict[str, Tensor]
 
+_MAPPED: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
 
 def read_file(path: Path) -> dict[str, Any]:
-    """Map a file of tensors and plain containers into memory. No code in it is run."""
+    """Map a file of tensors and plain containers into memory. No code in it is run.
+
+    The tensors are for reading: copy any that is to be changed.
+    """
     require(not path.is_dir(), f"{path}: is a folder, not a checkpoint")
     require(path.exists(), f"{path}: no such file")
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        mapped = zipfile.is_zipfile(path)  # PyTorch's older format cannot be mapped
+        contents = torch.load(
+            path, _note_mapped if mapped else "cpu", weights_only=True, mmap=mapped
+        )
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # damaged files fail in the unpickler with any type of error
@@ -46,6 +58,26 @@ def read_file(path: Path) -> dict[str, Any]:
         f"{path}: has format version {version}; upgrade StyleVAR, which reads {FORMAT_VERSION}",
     )
     return contents
+
+
+def _note_mapped(storage: torch.UntypedStorage, _location: str) -> torch.UntypedStorage:
+    _MAPPED.add(storage)
+    return storage
+
+
+def release_pages(tensor: Tensor) -> None:
+    """Stop holding the memory of a tensor from `read_file`; using it again rereads the file.
+
+    Mapped pages otherwise stay with the process until the whole file is closed, and a model that
+    is copied out of them would peak at two copies.
+    """
+    storage = tensor.untyped_storage()
+    if sys.platform == "linux" and storage in _MAPPED:
+        start = storage.data_ptr() - storage.data_ptr() % mmap.PAGESIZE
+        length = storage.data_ptr() + storage.nbytes() - start
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED
+        )
 
 
 def write_file(contents: Mapping[str, Any], path: Path) -> None:
@@ -100,6 +132,7 @@ def fingerprint(weights: Mapping[str, Tensor]) -> str:
     for name in sorted(weights):
         digest.update(name.encode())
         digest.update(weights[name].detach().float().cpu().contiguous().numpy().data)
+        release_pages(weights[name])
     return digest.hexdigest()[:16]
 
 

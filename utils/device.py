@@ -51,12 +51,12 @@ def keep_freed_memory() -> None:
     """Have glibc reuse freed memory instead of returning it to the system.
 
     Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes about a
-    quarter of the time. It affects the whole process, so only commands call it.
+    quarter of the time. The process may keep up to 512 MB that it does not use.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # malloc.h
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(trim_threshold, 2**29)
         libc.mallopt(mmap_threshold, 2**27)
 
 
