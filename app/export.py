@@ -1,13 +1,15 @@
 """`stylevar export`: a checkpoint without its training state, in either layout."""
 
-import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import Tensor
+
 from stylevar.models import catalog
 from stylevar.models.loading import whole_transformer
-from stylevar.models.sampling import Sampling
 from stylevar.models.stored import Network, read_stored
+from stylevar.utils.checkpoint import Weights
 from stylevar.utils.config import parse_config
 from stylevar.utils.errors import naming, require
 from stylevar.utils.files import check_output
@@ -37,21 +39,18 @@ def main(argv: list[str]) -> None:
     path, out = catalog.locate(config.ckpt), Path(config.out)
     check_output(out, [path])
     stored = read_stored(path)
-    chosen = {"temperature": config.temperature, "fade": config.fade}
-    sampling = dataclasses.asdict(stored.sampling) | {
-        k: v for k, v in chosen.items() if v is not None
-    }
-    stored.sampling = Sampling(**sampling)
+    stored.sampling = stored.sampling.override(temperature=config.temperature, fade=config.fade)
     with naming(path):
         architecture, weights = whole_transformer(stored)
-        stored.transformer = Network(architecture, dict(weights))
-        if stored.adapter:
-            stored.note, stored.adapter = f"{stored.note} merged its own adapter".strip(), None
-        for network in filter(None, (stored.transformer, stored.tokenizer)):
-            # Copies, or a view would take its dead rows into the file.
-            network.weights = {
-                name: tensor.half() if config.half and tensor.ndim > 1 else tensor.clone()
-                for name, tensor in network.weights.items()
-            }
+    stored.transformer = Network(architecture, _copied(weights, config.half))
+    if stored.tokenizer:
+        stored.tokenizer.weights = _copied(stored.tokenizer.weights.items(), config.half)
+    if stored.adapter:
+        stored.note, stored.adapter = f"{stored.note} merged its own adapter".strip(), None
     stored.write(out, config.released)
     print(f"Wrote {out}")
+
+
+def _copied(weights: Iterable[tuple[str, Tensor]], half: bool) -> Weights:
+    """Copies, or a view of a released matrix would take its dead rows into the file."""
+    return {name: t.half() if half and t.ndim > 1 else t.clone() for name, t in weights}

@@ -9,7 +9,7 @@ from typing import Any
 from stylevar.eval.benchmarks import BenchmarkConfig, find_roots, load_benchmarks
 from stylevar.eval.entrants import Entrant, ImageFolder, Painter, Unchanged
 from stylevar.eval.report import write_items, write_report
-from stylevar.eval.scoring import SECONDS, Scorer
+from stylevar.eval.scoring import SECONDS, Result, Scorer
 from stylevar.eval.tables import Column
 from stylevar.models import catalog
 from stylevar.models.method import Method
@@ -108,7 +108,8 @@ def main(argv: list[str]) -> None:
 
     device = pick_device(config.device)
     scorer = Scorer(out_dir / "cache", measures, size, paper, config.batch_size, device)
-    results, unreadable = [], []
+    results: list[Result] = []
+    unreadable: list[str] = []
     for benchmark in benchmarks:
         scored, skipped = scorer.score(benchmark, entrants)
         results, unreadable = results + scored, unreadable + skipped

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,6 +31,10 @@ class Sampling:
 
     def __post_init__(self) -> None:
         check_sampling(self)
+
+    def override(self, **settings: Any) -> "Sampling":
+        """A copy with those of `settings` that are not None."""
+        return replace(self, **{name: v for name, v in settings.items() if v is not None})
 
 
 def candidates(logits: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:

@@ -72,9 +72,8 @@ class StyleVARMethod(Method[Content, Encoded]):
         model, given = self.pipeline.transformer, tuple(controls.blend_weights)
         scales = len(model.scales)
         require(len(given) in (0, scales), f"blend_weights needs {scales} values, one per scale")
-        chosen = {name: getattr(controls, name) for name in ("top_k", "top_p", "temperature")}
-        sampling = dataclasses.replace(
-            self.pipeline.sampling, **{k: v for k, v in chosen.items() if v is not None}
+        sampling = self.pipeline.sampling.override(
+            top_k=controls.top_k, top_p=controls.top_p, temperature=controls.temperature
         )
         contents = [request.content.encoded for request in requests]
         styles = [_mixed_style(request, controls.strength) for request in requests]

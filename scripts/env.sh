@@ -2,10 +2,10 @@
 
 ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
-# Make .venv and install the project into it, unless that is already up to date.
+# Make .venv and install the project with the extras in $1, unless that is already up to date.
 set_up_venv() {
     PYTHON="$ROOT/.venv/bin/python"
-    local stamp="$ROOT/.venv/installed" wanted
+    local extras="${1:-}" stamp="$ROOT/.venv/installed${1:+-$1}" wanted
     wanted="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/requirements.txt" | cksum)"
     [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
     if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
@@ -13,7 +13,7 @@ set_up_venv() {
         exit 1
     fi
     [ -x "$ROOT/.venv/bin/pip" ] || python3 -m venv "$ROOT/.venv"
-    (cd "$ROOT" && "$PYTHON" -m pip install --editable '.[dev]')
+    (cd "$ROOT" && "$PYTHON" -m pip install --editable ".${extras:+[$extras]}")
     echo "$wanted" >"$stamp"
 }
 

@@ -2,7 +2,7 @@
 # Install into .venv, then run ruff, mypy and pytest. Flags go on to pytest.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
-set_up_venv
+set_up_venv dev
 cd "$ROOT"
 "$PYTHON" -m ruff check .
 "$PYTHON" -m ruff format --check .

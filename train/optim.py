@@ -1,5 +1,6 @@
 """One optimiser step: accumulation over micro-batches and processes, clipping and AdamW."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -92,10 +93,12 @@ class Optimizer:
         """Add up the gradients of `loss`, a sum over a chunk's samples, on all processes."""
         self.adamw.zero_grad()
         # A process whose items were all unreadable must still take part in the exchange.
-        losses = [lambda chunk=chunk: loss(chunk) for chunk in chunks] or [self.zero_loss]
+        losses = [functools.partial(loss, chunk) for chunk in chunks] or [
+            functools.partial(self.zero_loss)
+        ]
+        no_sync = getattr(self.loss, "no_sync", nullcontext)
         for place, compute in enumerate(losses, 1):
-            shared = isinstance(self.loss, DistributedDataParallel)
-            with self.loss.no_sync() if shared and place < len(losses) else nullcontext():
+            with no_sync() if place < len(losses) else nullcontext():
                 self.loss(compute).backward()
 
     def zero_loss(self) -> Tensor:

@@ -60,7 +60,7 @@ def read_file(path: Path) -> dict[str, Any]:
     return contents
 
 
-def _note_mapped(storage: torch.UntypedStorage, _location: str) -> torch.UntypedStorage:
+def _note_mapped(storage: Any, _location: str) -> Any:
     _MAPPED.add(storage)
     return storage
 

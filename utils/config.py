@@ -20,7 +20,7 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
     parser = ArgumentParser(prog=prog, description=schema.__doc__, exit_on_error=False)
     parser.add_argument("--config", action="config", help="A YAML file of these settings.")
     lists = [field for field in dataclasses.fields(schema) if get_origin(field.type) is list]
-    switches = [field.name for field in dataclasses.fields(schema) if field.type is bool]
+    switches = [field.name for field in dataclasses.fields(schema) if field.type in (bool, bool | None)]
     parser.add_class_arguments(schema, skip={field.name for field in lists}, as_group=False)
     for field in lists:
         assert field.default_factory is not dataclasses.MISSING

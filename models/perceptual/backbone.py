@@ -43,7 +43,7 @@ class Backbone(nn.Module):
     def __init__(self, stack: nn.Sequential, layers: Layers, kind: str) -> None:
         super().__init__()
         self.stack, self.layers, self.kind = stack, layers, kind
-        self.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, names: Sequence[str]) -> list[Tensor]:
         """The maps after the named layers. Nothing beyond the deepest is computed."""

@@ -1,0 +1,138 @@
+"""`stylevar bench`: time each job at the paper's size, on stand-in weights."""
+
+import contextlib
+import io
+import math
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from stylevar.bench_jobs import Workshop
+from stylevar.utils.config import parse_config
+from stylevar.utils.device import device_name, keep_freed_memory, pick_device, pick_dtype
+from stylevar.utils.errors import require, require_positive
+
+JOBS = (
+    "image",
+    "batch",
+    "one_style",
+    "sft",
+    "grpo",
+    "adain",
+    "efdm",
+    "gatys",
+    "evaluation",
+    "loader",
+    "cold_start",
+)
+
+
+@dataclass
+class BenchConfig:
+    """Time each job in a process of its own, after one call to warm up."""
+
+    jobs: list[str] = field(
+        default_factory=lambda: list(JOBS), metadata={"help": f"Any of {', '.join(JOBS)}."}
+    )
+    repeats: int = 3
+    """Timed calls of each job."""
+    depth: int = 20
+    """The model's blocks; its width is 64 times that."""
+    batch_size: int = 4
+    """Images per batch, samples per SFT step and items per evaluation."""
+    group_size: int = 16
+    """Rollouts per GRPO step."""
+    device: str = "auto"
+    """auto, cpu, mps, cuda or cuda:N."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is bfloat16 where the hardware computes in it."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "repeats", "depth", "batch_size", "group_size")
+        for job in self.jobs:
+            require(job in JOBS, f"no job is called {job!r}; there are {', '.join(JOBS)}")
+
+
+def main(argv: list[str]) -> None:
+    config = parse_config(BenchConfig, argv, "stylevar bench")
+    device = pick_device(config.device)
+    dtype = pick_dtype(config.dtype, device)
+    rate = _matrix_rate(device, dtype)
+    print(f"Depth {config.depth} in {dtype} on {device_name(device)}, at {rate / 1e9:.0f} GFLOP/s")
+    print("\n| Job | Median seconds | Range | Peak GB | Share of that rate |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = (config.depth, config.batch_size, config.group_size)
+        workshop = Workshop(Path(folder), *sizes, config.device, config.dtype)
+        _in_new_process(workshop.write_stand_ins)
+        for job in config.jobs:
+            print(_in_new_process(_measure, workshop, job, config.repeats, rate), flush=True)
+
+
+def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
+    """So that no job's peak memory, or warm caches, are counted for the next."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def _measure(workshop: Workshop, job: str, repeats: int, rate: float) -> str:
+    """A row of the table."""
+    device = pick_device(workshop.device)
+    keep_freed_memory()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        call, count, unit = getattr(workshop, job)()
+        packed = (
+            {torch.ops.mkldnn._linear_pointwise: _linear_flops}
+            if torch.backends.mkldnn.is_available()
+            else {}
+        )
+        with FlopCounterMode(display=False, custom_mapping=packed) as counter:
+            call()
+        seconds = [_seconds(call, device) / count for _ in range(repeats)]
+    median, flops = statistics.median(seconds), counter.get_total_flops() / count
+    share = f"{flops / median / rate:.0%}" if flops else ""
+    spread = f"{min(seconds):.3g} to {max(seconds):.3g}"
+    peak = _peak_bytes(device) / 1e9
+    return f"| {job}, per {unit} | {median:.3g} | {spread} | {peak:.1f} | {share} |"
+
+
+def _linear_flops(x: torch.Size, weight: torch.Size, *_: object, **__: object) -> int:
+    return 2 * math.prod(x) * weight[0]
+
+
+def _seconds(call: Callable[[], object], device: torch.device) -> float:
+    start = time.perf_counter()
+    call()
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return time.perf_counter() - start
+
+
+def _matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """FLOP/s of the quicker of a large product and a large convolution, at its best."""
+    side = 2048 if device.type == "cpu" else 8192
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    maps, kernels = matrix.view(1, -1, 8, side).permute(0, 3, 1, 2), matrix[..., None, None]
+    calls = [lambda: matrix @ matrix, lambda: torch.nn.functional.conv2d(maps, kernels)]
+    return 2 * side**3 / min(_seconds(call, device) for call in calls * 5)
+
+
+def _peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    peak = max(
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    return peak if sys.platform == "darwin" else 1024 * peak
