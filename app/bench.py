@@ -20,7 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from stylevar.bench_jobs import Workshop
 from stylevar.utils.config import parse_config
-from stylevar.utils.device import device_name, keep_freed_memory, pick_device, pick_dtype
+from stylevar.utils.device import device_name, pick_device, pick_dtype
 from stylevar.utils.errors import require, require_positive
 
 JOBS = (
@@ -89,7 +89,6 @@ def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
 def _measure(workshop: Workshop, job: str, repeats: int, rate: float) -> str:
     """A row of the table."""
     device = pick_device(workshop.device)
-    keep_freed_memory()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         call, count, unit = getattr(workshop, job)()
         packed = (

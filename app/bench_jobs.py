@@ -30,7 +30,7 @@ from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.train.trainer import Trainer
 from stylevar.utils.checkpoint import fingerprint, model_section, write_checkpoint, write_file
 from stylevar.utils.datasets import Preprocess, open_pairs
-from stylevar.utils.device import pick_device
+from stylevar.utils.device import keep_freed_memory, pick_device
 from stylevar.utils.distributed import World
 from stylevar.utils.images import save_image, to_image
 from stylevar.utils.loader import Loader
@@ -163,6 +163,7 @@ class Workshop:
         return paths | {"out_dir": "unused", "val_fraction": 0, "dtype": self.dtype}
 
     def _steps(self, trainer: Trainer[Any], pairs: int | None = None) -> Callable[[], object]:
+        keep_freed_memory(all_of_it=trainer.device.type == "cpu")
         size, steps = pairs or self.batch_size, itertools.count(1)
         batches = Loader(trainer.train_set, trainer.world, 1, 0).shuffled(size, 0, 0)
         ready = itertools.cycle(list(itertools.islice(batches, 4)))  # the loader is timed apart

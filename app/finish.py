@@ -33,14 +33,15 @@ def enlarge(painting: Tensor, content: Tensor) -> Tensor:
     sharp = luminance(content)
     painting = resize(painting, (min(size[0], own[0]), min(size[1], own[1])))
     small = resize(sharp, painting.shape[1:])
-    fits = [_fit(painting, _blur(small, softness)) for softness in _SOFTNESS]
+    mean = _blur(painting, 2)
+    fits = [_fit(painting, mean, _blur(small, softness)) for softness in _SOFTNESS]
     _, gain, rest = min(fits, key=lambda fit: fit[0])
     return resize(rest, size).addcmul_(resize(gain, size), sharp).clamp_(0, 1)
 
 
-def _fit(painting: Tensor, guide: Tensor) -> tuple[float, Tensor, Tensor]:
+def _fit(painting: Tensor, mean: Tensor, guide: Tensor) -> tuple[float, Tensor, Tensor]:
     """Regress the painting on the guide in small windows: the error, the gain and the rest."""
-    mean, guide_mean = _blur(painting, 2), _blur(guide, 2)
+    guide_mean = _blur(guide, 2)
     covariance = _blur(painting * guide, 2) - mean * guide_mean
     variance = _blur(guide * guide, 2) - guide_mean**2
     gain = _blur((covariance / (variance + 1e-4)).clamp(0, 2), 1.5)

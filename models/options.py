@@ -63,7 +63,7 @@ class GatysOptions:
     """Weight of the content loss."""
     beta: float = 10.0
     """Weight of the style loss."""
-    smoothness: float = 1.0
+    smoothness: float = 10.0
     """Weight of the total variation."""
     layer_weights: tuple[float, ...] | None = None
     """Weight of each of the five style layers, finest first. Unset: the backbone's own."""

@@ -1,4 +1,4 @@
-"""Inference on x86 with the blocks' weights held in oneDNN's own layout.
+"""Inference on x86 with the transformer's weights held in oneDNN's own layout.
 
 PyTorch otherwise rearranges a weight on every call, and decoding makes ten calls with few rows.
 Packed layers cannot be trained, saved or moved.
@@ -12,7 +12,7 @@ from stylevar.models.stylevar import StyleVAR
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, layer: Linear, gelu: bool) -> None:
+    def __init__(self, layer: nn.Linear, gelu: bool = False) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 256)
         self.bias = layer.bias
@@ -32,8 +32,9 @@ def pack(model: StyleVAR, dtype: torch.dtype) -> None:
         return
     if dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         return
+    model.set_submodule("head", PackedLinear(model.head))
     for block in model.blocks:
         block.activation = nn.Identity()
         for name, layer in list(block.named_modules()):
-            if isinstance(layer, Linear) and name != "modulation":  # that one runs once a pair
+            if isinstance(layer, Linear):
                 block.set_submodule(name, PackedLinear(layer, gelu=name == "fc1"))

@@ -36,7 +36,7 @@ def train(config: Config, make_trainer: Callable[[Config, World], Trainer[Any]])
     """Train to the last step, continuing whatever `config.out_dir` already holds."""
     with join_world(config.device) as world, ExitStack() as stack:
         require(config.batch_size >= world.size, "batch_size is below the number of processes")
-        keep_freed_memory()
+        keep_freed_memory(all_of_it=world.device.type == "cpu")
         torch.manual_seed(config.seed)
         run = Run(config, make_trainer(config, world), world)
         if world.is_main:

@@ -47,16 +47,16 @@ def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed memory instead of returning it to the system.
+def keep_freed_memory(all_of_it: bool = False) -> None:
+    """Have glibc keep up to 512 MB of freed memory for reuse, or all of it, as suits training.
 
-    Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes about a
-    quarter of the time. The process may keep up to 512 MB that it does not use.
+    Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes a
+    sizeable share of the time.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # malloc.h
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**29)
+        libc.mallopt(trim_threshold, -1 if all_of_it else 2**29)
         libc.mallopt(mmap_threshold, 2**27)
 
 

@@ -52,6 +52,8 @@ class LoRALinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.override is not None:
             return F.linear(x, self.override, self.bias)
+        if torch.is_autocast_enabled(x.device.type):  # or each product would keep a copy of x
+            x = x.to(torch.get_autocast_dtype(x.device.type))
         update = F.linear(F.linear(x, self.lora_A), self.lora_B)
         return F.linear(x, self.weight, self.bias).add(update, alpha=self.alpha / len(self.lora_A))
 
