@@ -126,7 +126,7 @@ class Workshop:
 
     def loader(self) -> Timed:
         dataset = open_pairs([self.folder / "data"], Preprocess(256), 0)[0]
-        loader = Loader(dataset, self._world(), SFTConfig.workers, 0)
+        loader = Loader(dataset, self._world(), SFTConfig.workers)
         return Timed(lambda: list(loader.fixed(4, _TRIPLETS)), _TRIPLETS, "triplet")
 
     def cold_start(self) -> Timed:
@@ -165,7 +165,7 @@ class Workshop:
     def _steps(self, trainer: Trainer[Any], pairs: int | None = None) -> Callable[[], object]:
         keep_freed_memory(all_of_it=trainer.device.type == "cpu")
         size, steps = pairs or self.batch_size, itertools.count(1)
-        batches = Loader(trainer.train_set, trainer.world, 1, 0).shuffled(size, 0, 0)
+        batches = Loader(trainer.train_set, trainer.world, 1).shuffled(size, 0, 0)
         ready = itertools.cycle(list(itertools.islice(batches, 4)))  # the loader is timed apart
         return lambda: trainer.step(next(ready), next(steps), 1e-5)
 

@@ -1,7 +1,5 @@
 """From a method's small picture to the content's own size. Images are (3, H, W) in [0, 1]."""
 
-import functools
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -51,15 +49,16 @@ def _fit(painting: Tensor, mean: Tensor, guide: Tensor) -> tuple[float, Tensor, 
 
 
 def _blur(image: Tensor, sigma: float) -> Tensor:
-    """A Gaussian blur as two matrix products, which needs no padding and suits any size."""
-    down, across = (_gaussian(side, sigma) for side in image.shape[1:])
-    return down @ image @ across.T
-
-
-@functools.lru_cache(maxsize=16)
-def _gaussian(side: int, sigma: float) -> Tensor:
-    distance = (torch.arange(side)[:, None] - torch.arange(side)).abs() / sigma
-    return (-0.5 * distance**2).masked_fill(distance > 4, -torch.inf).softmax(1)
+    """A Gaussian blur that repeats the border, so that it suits images of any size."""
+    reach = round(3 * sigma)
+    weights = (-0.5 * (torch.arange(-reach, reach + 1) / sigma) ** 2).softmax(0).tolist()
+    blurred = F.pad(image, [reach] * 4, mode="replicate")
+    for axis in (1, 2):
+        shifts = blurred.unfold(axis, len(weights), 1).unbind(-1)
+        blurred = torch.zeros(shifts[0].shape)
+        for weight, shifted in zip(weights, shifts, strict=True):
+            blurred.add_(shifted, alpha=weight)
+    return blurred
 
 
 def keep_colors(painting: Tensor, content: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ def write_report(
     )
     _write(out_dir / "summary.csv", _summary_csv(means, keys))
     summary = record | {
-        "versions": {package: version(package) for package in _PACKAGES},
+        "versions": {d.name: d.version for name in _PACKAGES for d in distributions(name=name)},
         "notes": notes,
         "means": means,
         "paired_differences": {

@@ -19,7 +19,7 @@ from stylevar.utils.datasets import Preprocess, open_pairs
 from stylevar.utils.distributed import World
 from stylevar.utils.images import squash, to_tensor
 from stylevar.utils.layouts import find_triplets
-from stylevar.utils.loader import Loader
+from stylevar.utils.loader import Loader, Unreadable
 from stylevar.utils.splits import is_held_out, split_triplets
 
 ROLES = ("content", "style", "target")
@@ -109,7 +109,7 @@ def test_unpaired_parts_share_no_image(unpaired):
 
 
 def test_an_epoch_serves_each_item_once_from_any_step(triplets):
-    loader = Loader(open_pairs([triplets], Preprocess(8), 0)[0], World(CPU), 2, 0)
+    loader = Loader(open_pairs([triplets], Preprocess(8), 0)[0], World(CPU), 2)
     batches = [
         [(e.name, e.seed) for e in b] for b in itertools.islice(loader.shuffled(8, 1, 0), 10)
     ]
@@ -123,12 +123,12 @@ def test_unreadable_items_are_named_counted_and_not_replaced(tmp_path, capsys):
     for triplet in broken:
         triplet.target.write_text("broken")
     dataset = open_pairs([tmp_path], Preprocess(8), 0)[0]
-    loader = Loader(dataset, World(CPU), 2, max_unreadable=0.9)
-    assert len(next(loader.shuffled(10, 0, 0))) == 1 and len(loader.unreadable) == 9
+    loader = Loader(dataset, World(CPU), 2, Unreadable(10, 0.9))
+    assert len(next(loader.shuffled(10, 0, 0))) == 1 and len(loader.unreadable.problems) == 9
     printed = capsys.readouterr().out
     assert all(triplet.target.name in printed for triplet in broken)
     with pytest.raises(InputError, match="2 of 10 items are unreadable"):
-        next(Loader(dataset, World(CPU), 2, max_unreadable=0.05).shuffled(10, 0, 0))
+        next(Loader(dataset, World(CPU), 2, Unreadable(10, 0.05)).shuffled(10, 0, 0))
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,12 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from helpers import ROOT, failure, from_tiny, read_metrics, run, smoke, tensors_in
+from helpers import ROOT, failure, from_tiny, make_triplets, read_metrics, run, smoke, tensors_in
 from torch.testing import assert_close
 
 from stylevar.train.optim import OptimConfig
 from stylevar.train.train_sft import SFTTrainer
+from stylevar.utils.layouts import find_triplets
 
 # Runs a command and kills it at the Nth call of a function, before that call does anything.
 KILLER = """
@@ -213,6 +214,17 @@ def test_micro_batches_and_processes_do_not_change_the_update(commands, tmp_path
             assert row == pytest.approx(wanted, rel=2e-3, abs=1e-5)
 
 
+def test_a_run_skips_and_counts_unreadable_items(tiny, tmp_path):
+    data = make_triplets(tmp_path / "data", 10)
+    for triplet in find_triplets(data)[:3]:
+        triplet.target.write_text("broken")
+    flags = [*from_tiny(tiny), "--batch_size", 1, "--max_steps", 10, "--val_fraction", 0]
+    assert "unreadable" in failure(*smoke("sft", data, tmp_path / "strict", *flags))
+    run(*smoke("sft", data, tmp_path / "lenient", *flags, "--max_unreadable", 0.3))
+    rows = read_metrics(tmp_path / "lenient")
+    assert rows[-1]["unreadable"] == sum(row["loss"] is None for row in rows) == 3
+
+
 def test_configs_are_read_as_people_save_them(commands, tmp_path):
     text = (ROOT / "configs" / "smoke" / "sft.yaml").read_text().replace("3.0e-3", "1e-5")
     config = tmp_path / "my config.yaml"
@@ -221,7 +233,7 @@ def test_configs_are_read_as_people_save_them(commands, tmp_path):
     assert [row["lr"] for row in read_metrics(tmp_path / "run")] == [1e-5]
     for line, cause in [
         ("learning_rate: 1", "learning_rate"),
-        ("keep: 0", "keep"),
+        ("keep: 0", "keep"), ("seed:", "seed needs a value"), ("style_augment:", "style_augment"),
         ("a: [", "my config.yaml"),
     ]:
         config.write_text(f"{text}\n{line}\n")

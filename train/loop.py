@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ from stylevar.utils.distributed import World, join_world
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.files import atomic_write
 from stylevar.utils.images import save_image
-from stylevar.utils.loader import Loader
+from stylevar.utils.loader import Loader, Unreadable
 from stylevar.utils.run_log import RunLog
 from stylevar.utils.seeds import derive_seed
 
@@ -60,8 +61,9 @@ class Run:
         items = f"{len(names)} items, digest {derive_seed(*names):x}"
         self.settings = self.resolved | {"trainer": type(trainer).__name__, "training data": items}
         self.folder = RunFolder(Path(config.out_dir), config.keep)
+        self.unreadable = Unreadable(len(names) + len(trainer.val_set.names), config.max_unreadable)
         self.train_loader, self.val_loader = (
-            Loader(dataset, world, config.workers, config.max_unreadable)
+            Loader(dataset, world, config.workers, self.unreadable)
             for dataset in (trainer.train_set, trainer.val_set)
         )
         self.log: RunLog | None = None
@@ -81,7 +83,7 @@ class Run:
             if self.folder.best.exists():
                 self.best_score = state["best_score"]
             if state["settings"]["training data"] == self.settings["training data"]:
-                self.train_loader.unreadable = set(state["unreadable"])
+                self.unreadable.problems = set(state["unreadable"])
             self.world.say(f"Resuming {path} at step {self.step}")
         agreed = len(set(self.world.gather(self.step))) == 1
         require(agreed, f"{self.folder.path}: must be one folder that all machines share")
@@ -121,7 +123,7 @@ class Run:
         lr = self.config.optim.learning_rate(self.step, self.schedule_steps)
         self.step += 1
         metrics = {"loss": math.nan} | self.trainer.step(batch, self.step, lr)
-        metrics |= {"lr": lr, "unreadable": len(self.train_loader.unreadable)}
+        metrics |= {"lr": lr, "unreadable": len(self.unreadable.problems)}
         self.failed_steps = 0 if math.isfinite(metrics["grad_norm"]) else self.failed_steps + 1
         require(
             self.failed_steps < _MAX_FAILED_STEPS,
@@ -155,7 +157,7 @@ class Run:
                 "step": self.step,
                 "best_score": self.best_score,
                 "settings": self.settings,
-                "unreadable": sorted(self.train_loader.unreadable),
+                "unreadable": sorted(self.unreadable.problems),
                 "trainer": self.trainer.state_dict(),
             }
             self.folder.save(self.trainer.export() | {"training": state}, self.saved_step)
@@ -181,10 +183,12 @@ def _exclusive(folder: Path) -> Iterator[None]:
 def _stop_signals() -> Iterator[list[int]]:
     """Collect SIGTERM and Ctrl-C in a list, so that the step under way can end and be saved."""
     received: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+
+    def receive(number: int, _frame: object) -> None:
+        received.append(number)
+        os.write(2, b"\nStopping: this step will be finished and saved first.\n")
+
+    handlers = {n: signal.signal(n, receive) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield received
     finally:

@@ -25,20 +25,39 @@ class Dataset(Protocol[Sample]):
         """Raise `InputError`, naming the file, if the item cannot be read."""
 
 
+class Unreadable:
+    """The failures among a run's `count` items. Each is reported once; too many stop the run."""
+
+    def __init__(self, count: int, max_share: float) -> None:
+        self.count, self.max_share = count, max_share
+        self.problems: set[str] = set()
+
+    def add(self, problem: str, world: World) -> None:
+        if problem not in self.problems:
+            world.say(f"skipping {problem}")
+        self.problems.add(problem)
+        require(
+            len(self.problems) <= min(max(self.max_share * self.count, 1), self.count - 1),
+            f"{len(self.problems)} of {self.count} items are unreadable, which is more than "
+            f"max_unreadable ({self.max_share}) allows; the last was {problem}",
+        )
+
+
 class Loader(Generic[Sample]):
     """Loads this process's share of each batch, in threads: Pillow decodes without the GIL.
 
-    An unreadable item is reported once and left out of its batch; nothing takes its place.
+    An unreadable item is left out of its batch, and nothing takes its place.
     """
 
     def __init__(
-        self, dataset: Dataset[Sample], world: World, workers: int, max_unreadable: float
+        self,
+        dataset: Dataset[Sample],
+        world: World,
+        workers: int,
+        unreadable: Unreadable | None = None,
     ) -> None:
-        self.dataset = dataset
-        self.world = world
-        self.workers = workers
-        self.max_unreadable = max_unreadable
-        self.unreadable: set[str] = set()
+        self.dataset, self.world, self.workers = dataset, world, workers
+        self.unreadable = unreadable or Unreadable(len(dataset.names), 0)
 
     def shuffled(self, batch_size: int, seed: int, first_step: int) -> Iterator[list[Sample]]:
         """Endless batches, in a new order each epoch, from the zero-based `first_step` on."""
@@ -72,16 +91,8 @@ class Loader(Generic[Sample]):
                 samples.append(future.result())
             except InputError as error:
                 problems.append(str(error))
-        count = len(self.dataset.names)
         for problem in itertools.chain(*self.world.gather(problems)):
-            if problem not in self.unreadable:
-                self.world.say(f"skipping {problem}")
-            self.unreadable.add(problem)
-            require(
-                len(self.unreadable) <= min(max(self.max_unreadable * count, 1), count - 1),
-                f"{len(self.unreadable)} of {count} items are unreadable, which is more than "
-                f"max_unreadable ({self.max_unreadable}) allows; the last was {problem}",
-            )
+            self.unreadable.add(problem, self.world)
         return samples
 
 
