@@ -122,7 +122,7 @@ def _rows(
 
 def _number(value: float) -> str:
     """Four decimals as in the paper, or three digits of a value that those would hide."""
-    return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+    return f"{value:#.3g}" if 0 < abs(value) < 0.01 else f"{value:.4f}"
 
 
 def _md(text: str) -> str:

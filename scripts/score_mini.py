@@ -42,7 +42,9 @@ def main(argv: list[str]) -> None:
     size = stylizer.method.size
     contents = torch.stack([load_square(item.content, size) for item in items])
     styles = torch.stack([load_square(item.style, size) for item in items])
-    results = (stylizer(item.content, item.style, seed, native=True) for seed, item in enumerate(items))
+    results = (
+        stylizer(item.content, item.style, seed, native=True) for seed, item in enumerate(items)
+    )
     outputs = torch.stack(list(map(to_tensor, results)))
     print(f"{len(items)} pairs | luminance correlation | own content of 8 | own palette of 6")
     for label, images in ((stylizer.method.label, outputs), ("Unchanged content", contents)):
@@ -67,7 +69,9 @@ def _palettes(images: Tensor) -> Tensor:
     """Vectors whose L1 distances are sliced Wasserstein distances between the pixels' colours."""
     directions = F.normalize(torch.randn(16, 3, generator=generator("palette")))
     step = images[0, 0].numel() // 64
-    return torch.stack([(directions @ x.flatten(1)).sort().values[:, step // 2 :: step].flatten() for x in images])
+    return torch.stack(
+        [(directions @ x.flatten(1)).sort().values[:, step // 2 :: step].flatten() for x in images]
+    )
 
 
 def _own_is_nearest(distances: Tensor, among: int) -> float:

@@ -189,7 +189,8 @@ def test_micro_batches_and_processes_do_not_change_the_update(commands, tmp_path
     extra = {
         "sft": ["--freeze_batch_norm_after", 0],
         "grpo": ["--group_size", 3],
-        "tokenizer": ["--max_steps", 1],  # codes are revived from the first micro-batch
+        # One step only, because codes are revived from the first micro-batch.
+        "tokenizer": ["--max_steps", 1, "--val_fraction", 0],
     }[trainer]
 
     def command(name, *flags):
@@ -219,6 +220,7 @@ def test_a_run_skips_and_counts_unreadable_items(tiny, tmp_path):
     for triplet in find_triplets(data)[:3]:
         triplet.target.write_text("broken")
     flags = [*from_tiny(tiny), "--batch_size", 1, "--max_steps", 10, "--val_fraction", 0]
+    flags += ["--freeze_batch_norm_after", 0]  # one 16 px image has no batch statistics
     assert "unreadable" in failure(*smoke("sft", data, tmp_path / "strict", *flags))
     run(*smoke("sft", data, tmp_path / "lenient", *flags, "--max_unreadable", 0.3))
     rows = read_metrics(tmp_path / "lenient")
@@ -233,7 +235,9 @@ def test_configs_are_read_as_people_save_them(commands, tmp_path):
     assert [row["lr"] for row in read_metrics(tmp_path / "run")] == [1e-5]
     for line, cause in [
         ("learning_rate: 1", "learning_rate"),
-        ("keep: 0", "keep"), ("seed:", "seed needs a value"), ("style_augment:", "style_augment"),
+        ("keep: 0", "keep"),
+        ("seed:", "seed needs a value"),
+        ("style_augment:", "style_augment"),
         ("a: [", "my config.yaml"),
     ]:
         config.write_text(f"{text}\n{line}\n")

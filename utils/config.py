@@ -21,12 +21,14 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
     assert dataclasses.is_dataclass(schema)
     set_parsing_settings(docstring_parse_attribute_docstrings=True)
     usage = "%(prog)s [--config FILE] [--NAME VALUE ...]"
-    parser = ArgumentParser(prog=prog, usage=usage, description=schema.__doc__, exit_on_error=False, parser_mode="yaml")
+    parser = ArgumentParser(
+        prog=prog, usage=usage, description=schema.__doc__, exit_on_error=False, parser_mode="yaml"
+    )
     parser.add_argument("--config", action="config", help="A YAML file of these settings.")
     fields = {field.name: field for field in dataclasses.fields(schema)}
     lists = {name for name, field in fields.items() if get_origin(field.type) is list}
     for name in filter(lists.__contains__, fields):
-        kind, default = fields[name].type, fields[name].default_factory()  # type: ignore[misc]
+        kind, default = fields[name].type, fields[name].default_factory()  # type: ignore[operator]
         either = kind | get_args(kind)[0]
         parser.add_argument(
             f"--{name}", type=either, default=default, metavar="A [B ...]", **fields[name].metadata

@@ -7,7 +7,7 @@ reward:
   content_weight: 1.0
   networks: {vgg: timm/resnet18.a1_in1k}
 lora_rank: 16
-max_steps: 150
+max_steps: 100
 batch_size: 2
 group_size: 8
 micro_batch_size: 8
