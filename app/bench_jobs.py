@@ -87,7 +87,7 @@ class Workshop:
         return self._batch(own_styles=False)
 
     def sft(self) -> Timed:
-        config = SFTConfig(**self._run_settings(), micro_batch_size=4)
+        config = SFTConfig(**self._run_settings())
         return Timed(self._steps(SFTTrainer(config, self._world())), self.batch_size, "sample")
 
     def grpo(self) -> Timed:

@@ -3,6 +3,7 @@
 out_dir: runs/decoder
 epochs: 11.4  # 160,000 steps on COCO
 batch_size: 8
+micro_batch_size: 8
 size: 256
 augment: {crop: 0.5}
 style_weight: 10

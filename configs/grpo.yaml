@@ -5,7 +5,7 @@ epochs: 3
 batch_size: 16
 group_size: 16
 rollout_batch_size: 2
-micro_batch_size: 8
+micro_batch_size: 4
 sampling: {top_k: 900, top_p: 0.96, temperature: 1.0}
 reward: {name: dreamsim, scale: 5.0}
 clip_range: 0.2

@@ -3,7 +3,7 @@
 import pytest
 from helpers import failure, run
 
-from stylevar.bench import JOBS
+from stylevar.bench import JOBS, _measure
 from stylevar.bench_jobs import Workshop
 
 
@@ -24,8 +24,7 @@ def workshop(tmp_path_factory):
 
 
 @pytest.mark.parametrize("job", JOBS[1:])
-def test_each_job_runs(workshop, job):
-    call, count, unit = getattr(workshop, job)()
-    result = call()
-    assert count and unit
-    assert not isinstance(result, dict) or result["grad_norm"] > 0
+def test_each_job_runs_and_is_counted(workshop, job):
+    name, seconds, *_, share = _measure(workshop, job, 1, rate=1e9)[2:-2].split(" | ")
+    assert name.startswith(job) and float(seconds) > 0
+    assert ("%" in share) == (job not in ("loader", "cold_start"))

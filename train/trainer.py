@@ -34,7 +34,7 @@ class RunConfig:
     """Stop at this step and not after `epochs`. It does not change the schedule."""
     batch_size: int = 128
     """Items per update, over all processes."""
-    micro_batch_size: int = 8
+    micro_batch_size: int = 4
     """Samples per forward pass. Lower it to save memory."""
     optim: OptimConfig = field(default_factory=OptimConfig)
     seed: int = 0

@@ -67,7 +67,8 @@ class Gatys(Method[Tensor, list[Tensor]]):
             overflow = (image - image.clamp(0, 1)).square().mean()
             # Summed over pixels, so that L-BFGS's absolute tolerances do not stop it early.
             loss = (loss.sum() + options.smoothness * roughness + 100 * overflow) * image.numel()
-            image.grad = torch.autograd.grad(loss, image)[0].contiguous()
+            lbfgs.zero_grad()
+            loss.backward()
             bar.update()
             return loss.detach()
 
