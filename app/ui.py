@@ -4,6 +4,7 @@ import functools
 import html
 import importlib.util
 import os
+import signal
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,6 +135,7 @@ def main(argv: list[str]) -> None:
     config = parse_config(UIConfig, argv, "stylevar ui")
     require(importlib.util.find_spec("gradio"), "the page needs Gradio: pip install gradio")
     # Uploads and results live in a private folder that goes when the server stops.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="stylevar-") as scratch:
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=scratch)
         page = build_page(Studio(config, Path(scratch)))

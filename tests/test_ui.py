@@ -1,5 +1,6 @@
 """The web page, in headless Chromium where one is installed."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -34,10 +35,11 @@ def test_errors_reach_the_page_as_text(tmp_path):
 
 @pytest.fixture
 def server(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with subprocess.Popen(
-        [sys.executable, "-m", "stylevar", "ui", "--port", str(port)], cwd=tmp_path
+        [sys.executable, "-m", "stylevar", "ui", "--port", str(port)], cwd=tmp_path, env=environment
     ) as process:
         try:
             for _ in range(600):
@@ -50,6 +52,7 @@ def server(tmp_path):
             yield f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
+    assert not list(tmp_path.glob("stylevar-*"))  # the uploads went with the server
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
