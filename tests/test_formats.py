@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-
 from helpers import ROOT, make_triplets, read_metrics, run
 
 
