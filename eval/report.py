@@ -14,7 +14,7 @@ from stylevar.eval.benchmarks import Benchmark
 from stylevar.eval.scoring import Result
 from stylevar.eval.summary import Estimate, Means, summarize
 from stylevar.eval.tables import Column
-from stylevar.utils.files import atomic_write
+from stylevar.utils.files import atomic_write, write_text
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.images import open_image, save_image, squash
 
@@ -38,7 +38,7 @@ def write_items(out_dir: Path, benchmarks: list[Benchmark]) -> None:
         for benchmark in benchmarks
         for item in benchmark.items
     ]
-    _write(
+    write_text(
         out_dir / "items.csv",
         tables.csv_text([["dataset", "item", "content", "style", "target"], *rows]),
     )
@@ -55,11 +55,11 @@ def write_report(
     means, differences = summarize(results)
     keys = [column.key for column in columns]
     per_sample = [[r.benchmark, r.item.name, r.method, *map(r.values.get, keys)] for r in results]
-    _write(
+    write_text(
         out_dir / "per_sample.csv",
         tables.csv_text([["dataset", "item", "method", *keys], *per_sample]),
     )
-    _write(out_dir / "summary.csv", _summary_csv(means, keys))
+    write_text(out_dir / "summary.csv", _summary_csv(means, keys))
     summary = record | {
         "versions": {d.name: d.version for name in _PACKAGES for d in distributions(name=name)},
         "notes": notes,
@@ -69,12 +69,12 @@ def write_report(
             for benchmark, pairs in differences.items()
         },
     }
-    _write(
+    write_text(
         out_dir / "summary.json", json.dumps(summary, indent=2, default=dataclasses.asdict) + "\n"
     )
     markdown = tables.markdown(means, differences, columns, notes)
-    _write(out_dir / "table.md", markdown)
-    _write(out_dir / "table.tex", tables.latex(means, columns, notes))
+    write_text(out_dir / "table.md", markdown)
+    write_text(out_dir / "table.tex", tables.latex(means, columns, notes))
     for stale in [*out_dir.glob("samples/grid-*.jpg"), out_dir / "tradeoff.png"]:
         stale.unlink(missing_ok=True)
     for benchmark in means:
@@ -159,8 +159,3 @@ def _error_bar(estimate: Estimate) -> list[list[float]]:
 def _plain(text: str) -> str:
     """Keep Matplotlib from reading a name as mathematics."""
     return text.replace("$", r"\$")
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode(errors="backslashreplace"))

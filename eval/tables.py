@@ -36,32 +36,40 @@ def markdown(
     means: Means, differences: Differences, columns: list[Column], notes: list[str]
 ) -> str:
     styles = {"best": "**{}**", "second": "<u>{}</u>", "plain": "{}"}
-    titles = [f"{_md(c.title)} {'↑' if c.higher_is_better else '↓'}" for c in columns]
+    titles = [f"{markdown_text(c.title)} {'↑' if c.higher_is_better else '↓'}" for c in columns]
 
     def table(rows: Iterable[Sequence[str]]) -> str:
-        lines = [["Data set", "Method", *titles], ["---", "---", *["---:"] * len(columns)], *rows]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return markdown_table(["Data set", "Method"], titles, rows)
 
     def intervals(benchmark: str, label: str, metrics: dict[str, Estimate]) -> list[str]:
         found = (metrics.get(column.key) for column in columns)
         cells = [
             f"{_number(e.mean)} [{_number(e.low)}, {_number(e.high)}]" if e else "" for e in found
         ]
-        return [_md(benchmark), label, *cells]
+        return [markdown_text(benchmark), label, *cells]
 
     main = (
-        [_md(name), _md(method), *cells] for name, method, cells in _rows(means, columns, styles)
+        [markdown_text(name), markdown_text(method), *cells]
+        for name, method, cells in _rows(means, columns, styles)
     )
-    spread = (intervals(b, _md(m), metrics) for b in means for m, metrics in means[b].items())
+    spread = (
+        intervals(b, markdown_text(m), metrics) for b in means for m, metrics in means[b].items()
+    )
     paired = (
-        intervals(b, f"{_md(method)} minus {_md(baseline)}", metrics)
+        intervals(b, f"{markdown_text(method)} minus {markdown_text(baseline)}", metrics)
         for b in differences
         for (method, baseline), metrics in differences[b].items()
     )
-    parts = [table(main), "\n".join(f"- {_md(note)}" for note in notes)]
+    parts = [table(main), "\n".join(f"- {markdown_text(note)}" for note in notes)]
     parts += ["## Means with 95% intervals", table(spread)]
     parts += ["## Paired differences with 95% intervals", table(paired)]
     return "\n\n".join(parts) + "\n"
+
+
+def markdown_table(labels: list[str], titles: list[str], rows: Iterable[Sequence[str]]) -> str:
+    """Columns of names under `labels`, then columns of numbers under `titles`."""
+    lines = [[*labels, *titles], ["---"] * len(labels) + ["---:"] * len(titles), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def latex(means: Means, columns: list[Column], notes: list[str]) -> str:
@@ -125,7 +133,8 @@ def _number(value: float) -> str:
     return f"{value:#.3g}" if 0 < abs(value) < 0.01 else f"{value:.4f}"
 
 
-def _md(text: str) -> str:
+def markdown_text(text: str) -> str:
+    """Escape a name, so that it shows as typed."""
     return re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", " ".join(text.split()))
 
 

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from stylevar.utils.errors import require, require_between, require_positive
 
 VGG19 = "https://download.pytorch.org/models/vgg19-dcbb9e9d.pth"
+RESNET18 = "https://download.pytorch.org/models/resnet18-f37072fd.pth"
 ADAIN_FILES = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0/"
 ADAIN_ENCODER = ADAIN_FILES + "vgg_normalised.pth"
 ADAIN_DECODER = ADAIN_FILES + "decoder.pth"

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from torchvision.models.resnet import BasicBlock
 
 from stylevar.models.attention import KVCache
 from stylevar.models.blocks import Block, BlockCondition, Modulation, layer_norm
+from stylevar.models.resnet import make_resnet
 from stylevar.models.scales import PAPER_SCALES, Scales
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_positive
@@ -84,8 +84,8 @@ class StyleVAR(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config, self.scales, width = config, Scales(config.scales), config.width
-        self.content_encoder = _resnet(config)
-        self.style_encoder = _resnet(config)
+        self.content_encoder = make_resnet(config.encoder_width, config.encoder_blocks)
+        self.style_encoder = make_resnet(config.encoder_width, config.encoder_blocks)
         self.feat_emb = nn.Linear(8 * config.encoder_width, width)
         self.word_embed = nn.Linear(config.latent_channels, width)
         self.content_skip = None
@@ -187,20 +187,3 @@ class StyleVAR(nn.Module):
     def _logits(self, conditions: Conditions, x: Tensor) -> Tensor:
         with mixed_precision(x.device, torch.float32):
             return self.head(conditions.head_norm(layer_norm(x)))
-
-
-def _resnet(config: Architecture) -> nn.Sequential:
-    """A ResNet up to its average pool. At the default sizes it is torchvision's ResNet-18."""
-    channels = config.encoder_width
-    stem = nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False)
-    layers = nn.Sequential(stem, nn.BatchNorm2d(channels), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
-    layers.append(
-        nn.Sequential(*(BasicBlock(channels, channels) for _ in range(config.encoder_blocks)))
-    )
-    for _ in range(3):
-        narrow, channels = channels, 2 * channels
-        shortcut = nn.Conv2d(narrow, channels, 1, stride=2, bias=False)
-        first = BasicBlock(narrow, channels, 2, nn.Sequential(shortcut, nn.BatchNorm2d(channels)))
-        rest = (BasicBlock(channels, channels) for _ in range(config.encoder_blocks - 1))
-        layers.append(nn.Sequential(first, *rest))
-    return layers.append(nn.AdaptiveAvgPool2d(1))

@@ -46,7 +46,7 @@ def test_weight_decay_spares_vectors_embeddings_and_temperatures(tiny, triplets)
     trainer = trainer_for(triplets, ckpt=str(tiny))
     decayed = {
         id(p)
-        for group in trainer.optimizer.adamw.param_groups
+        for group in trainer.optimizer.rule.param_groups
         if group["weight_decay"]
         for p in group["params"]
     }

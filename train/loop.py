@@ -29,23 +29,26 @@ from stylevar.utils.run_log import RunLog
 from stylevar.utils.seeds import derive_seed
 
 Config = TypeVar("Config", bound=RunConfig)
+Trained = TypeVar("Trained", bound=Trainer[Any])
 
 _MAX_FAILED_STEPS = 20
 
 
-def train(config: Config, make_trainer: Callable[[Config, World], Trainer[Any]]) -> None:
+def train(config: Config, make_trainer: Callable[[Config, World], Trained]) -> Trained:
     """Train to the last step, continuing whatever `config.out_dir` already holds."""
     with join_world(config.device) as world, ExitStack() as stack:
         require(config.batch_size >= world.size, "batch_size is below the number of processes")
         keep_freed_memory(all_of_it=world.device.type == "cpu")
         torch.manual_seed(config.seed)
-        run = Run(config, make_trainer(config, world), world)
+        trainer = make_trainer(config, world)
+        run = Run(config, trainer, world)
         if world.is_main:
             stack.enter_context(_exclusive(run.folder.path))
         run.resume()
         if world.is_main:
             stack.enter_context(closing(run.open_log()))
         run.finish(stack.enter_context(_stop_signals()))
+    return trainer
 
 
 class Run:
@@ -102,7 +105,7 @@ class Run:
             f"Training on {len(trainer.train_set.names)} items with {len(trainer.val_set.names)} "
             f"held out, on {trainer.device} in {trainer.dtype}, to step {self.last_step}"
         )
-        batches = self.train_loader.shuffled(config.batch_size, config.seed, self.step)
+        batches = trainer.batches(self.train_loader, config, self.step)
         hidden = not self.world.is_main
         with tqdm(total=self.last_step, initial=self.step, disable=hidden, mininterval=1) as bar:
             while self.step < self.last_step:

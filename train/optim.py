@@ -1,4 +1,4 @@
-"""One optimiser step: accumulation over micro-batches and processes, clipping and AdamW."""
+"""One optimiser step: accumulation over micro-batches and processes, clipping and the update."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ _NO_DECAY = ("embedding", "log_temperature", "codebook")
 
 @dataclass
 class OptimConfig:
-    """AdamW and its schedule."""
+    """The optimiser and its schedule."""
 
     lr: float = 5e-4
     """The peak learning rate."""
@@ -34,11 +34,13 @@ class OptimConfig:
     warmup_steps: int = 0
     """Steps over which the rate rises linearly from zero."""
     betas: tuple[float, float] = (0.9, 0.95)
-    """AdamW's decay rates."""
+    """AdamW's decay rates. The first is also SGD's momentum."""
     weight_decay: float = 0.05
     """Not applied to vectors, embeddings or attention temperatures."""
     clip: float = 2.0
     """Largest gradient norm."""
+    method: Literal["adamw", "sgd"] = "adamw"
+    """The update rule."""
 
     def __post_init__(self) -> None:
         require_positive(self, "lr", "clip")
@@ -84,14 +86,18 @@ class Optimizer:
             }
             for decay in (True, False)
         ]
-        self.adamw = torch.optim.AdamW(groups, config.lr, config.betas, fused=True)
+        self.rule = (
+            torch.optim.AdamW(groups, config.lr, config.betas, fused=True)
+            if config.method == "adamw"
+            else torch.optim.SGD(groups, config.lr, config.betas[0])
+        )
         self.loss: nn.Module = _Loss(module)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
 
     def accumulate(self, chunks: Sequence[Chunk], loss: Callable[[Chunk], Tensor]) -> None:
         """Add up the gradients of `loss`, a sum over a chunk's samples, on all processes."""
-        self.adamw.zero_grad()
+        self.rule.zero_grad()
         # A process whose items were all unreadable must still take part in the exchange.
         losses = [functools.partial(loss, chunk) for chunk in chunks] or [
             functools.partial(self.zero_loss)
@@ -115,20 +121,20 @@ class Optimizer:
         norm = nn.utils.get_total_norm(gradients).item() * scale
         if count and math.isfinite(norm):
             torch._foreach_mul_(gradients, scale * min(1, self.config.clip / (norm + 1e-6)))
-            for group in self.adamw.param_groups:
+            for group in self.rule.param_groups:
                 group["lr"] = lr
-            self.adamw.step()
-        self.adamw.zero_grad()
+            self.rule.step()
+        self.rule.zero_grad()
         return norm
 
     def reset(self) -> None:
         """Forget the moments, as a new optimiser would."""
-        self.adamw.state.clear()
+        self.rule.state.clear()
 
     def state_dict(self) -> dict[int, dict[str, Tensor]]:
-        return self.adamw.state_dict()["state"]
+        return self.rule.state_dict()["state"]
 
     def load_state_dict(self, state: dict[int, dict[str, Tensor]]) -> None:
         # Copied, so that the run does not keep the checkpoint's file mapped after it is pruned.
         copies = {i: {name: t.clone() for name, t in entry.items()} for i, entry in state.items()}
-        self.adamw.load_state_dict(self.adamw.state_dict() | {"state": copies})
+        self.rule.load_state_dict(self.rule.state_dict() | {"state": copies})

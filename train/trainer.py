@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ from stylevar.train.optim import OptimConfig, Optimizer
 from stylevar.utils.device import pick_dtype
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive
-from stylevar.utils.loader import Dataset
+from stylevar.utils.loader import Dataset, Loader
 
 Sample = TypeVar("Sample")
 
@@ -132,6 +132,12 @@ class Trainer(ABC, Generic[Sample]):
     @abstractmethod
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take the model back from the sections that `export` made."""
+
+    def batches(
+        self, loader: Loader[Sample], config: RunConfig, first_step: int
+    ) -> Iterator[list[Sample]]:
+        """The training batches from the zero-based `first_step` on."""
+        return loader.shuffled(config.batch_size, config.seed, first_step)
 
     def descend(
         self,

@@ -30,6 +30,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8, whole or not at all."""
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
 def file_stamp(path: Path) -> tuple[str, int, int]:
     """Changes when the file does, without reading it."""
     status = path.stat()

@@ -68,16 +68,17 @@ class Loader(Generic[Sample]):
             return _order(count, seed, epoch)[place], derive_seed(seed, position)
 
         starts = itertools.count(first_step * batch_size, batch_size)
-        return self._load([draw(start + i) for i in range(batch_size)] for start in starts)
+        return self.load([draw(start + i) for i in range(batch_size)] for start in starts)
 
     def fixed(self, batch_size: int, limit: int) -> Iterator[list[Sample]]:
         """One pass over at most `limit` items: the same ones, with the same seeds, every time."""
         names = self.dataset.names
         draws = sorted(enumerate(map(derive_seed, names)), key=lambda draw: draw[1])[:limit]
         size = batch_size * self.world.size
-        return self._load(draws[start : start + size] for start in range(0, len(draws), size))
+        return self.load(draws[start : start + size] for start in range(0, len(draws), size))
 
-    def _load(self, batches: Iterator[list[tuple[int, int]]]) -> Iterator[list[Sample]]:
+    def load(self, batches: Iterator[list[tuple[int, int]]]) -> Iterator[list[Sample]]:
+        """Batches of the items with these indices and seeds."""
         with ThreadPoolExecutor(self.workers) as pool:
             shares = (draws[self.world.rank :: self.world.size] for draws in batches)
             started = ([pool.submit(self.dataset.load, *draw) for draw in s] for s in shares)

@@ -8,11 +8,11 @@ from torch import Tensor
 from stylevar.models.options import Rule
 
 
-def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and sqrt(unbiased variance + 1e-5), both (B, C, 1, 1)."""
+def moments(maps: Tensor, epsilon: float = 1e-5) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and sqrt(unbiased variance + epsilon), both (B, C, 1, 1)."""
     mean = maps.mean((2, 3), keepdim=True)
     count = maps.shape[2] * maps.shape[3]
-    return mean, ((maps - mean).square().sum((2, 3), keepdim=True) / (count - 1) + 1e-5).sqrt()
+    return mean, ((maps - mean).square().sum((2, 3), keepdim=True) / (count - 1) + epsilon).sqrt()
 
 
 def match_moments(content: Tensor, style: Tensor) -> Tensor:
