@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stylevar.models.streams import Streams
+
 
 class KVCache(NamedTuple):
     """One layer's keys and values, each (B * G, H, length, D). The sampler owns it."""
@@ -40,12 +42,12 @@ class BlendedAttention(nn.Module):
         self.log_temperature = nn.Parameter(torch.full((heads, 1), math.log(4)))
         self.proj = Linear(width, width)
 
-    def queries(self, streams: Tensor) -> Tensor:
-        """(B, L, 2, C), content then style, to t unit(Q), (B, H, 2 L, D).
+    def queries(self, streams: Streams, rows: Tensor) -> Tensor:
+        """t unit(Q), (B, H, 2 L, D), given the streams' rows after each pair's adaptive norm.
 
         A token's two queries lie side by side, so one attention call serves both.
         """
-        queries = self.query(streams).flatten(1, 2).unflatten(-1, (self.heads, -1))
+        queries = streams.blend(self.query(rows)).unflatten(-1, (self.heads, -1))
         temperature = self.log_temperature.clamp_max(math.log(100)).exp()
         return _rescale(queries, temperature).transpose(1, 2)
 

@@ -108,7 +108,7 @@ class Upsample(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = F.avg_pool2d(self.conv.weight, 2, stride=1, padding=1, divisor_override=1)
-        kernel = kernel.flip(2, 3).transpose(0, 1)
+        kernel = kernel.flip(2, 3).transpose(0, 1).contiguous(memory_format=torch.channels_last)
         return F.conv_transpose2d(x, kernel, self.conv.bias, stride=2, padding=1)
 
 

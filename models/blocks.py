@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylevar.models.attention import BlendedAttention, KVCache, Linear
+from stylevar.models.streams import Streams, layer_norm
 
 
 class Modulation(NamedTuple):
@@ -29,10 +29,6 @@ class BlockCondition(NamedTuple):
     mlp_gate: Tensor
 
 
-def layer_norm(x: Tensor) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:], eps=1e-6)
-
-
 class Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -42,11 +38,11 @@ class Block(nn.Module):
         self.activation: nn.Module = nn.GELU(approximate="tanh")
         self.fc2 = Linear(4 * width, width)
 
-    def condition(self, streams: Tensor, style: Tensor, keep: Tensor | None) -> BlockCondition:
+    def condition(self, streams: Streams, style: Tensor, keep: Tensor | None) -> BlockCondition:
         """Prepare for B pairs.
 
-        `streams` is LN of the content and style streams, (B, L, 2, C), and `style` is SiLU of the
-        style vector, (B, 1, 1, C). `keep`, (B, 2), scales the two branches for drop path.
+        `style` is SiLU of the style vector, (B, 1, 1, C). `keep`, (B, 2), scales the two branches
+        for drop path.
         """
         gate1, gate2, scale1, scale2, shift1, shift2 = self.modulation(style).float().chunk(6, -1)
         if keep is not None:
@@ -55,7 +51,8 @@ class Block(nn.Module):
                 gate2 * keep[:, 1, None, None, None],
             )
         norm1, norm2 = Modulation(1 + scale1, shift1), Modulation(1 + scale2, shift2)
-        return BlockCondition(self.attn.queries(norm1(streams)), norm1, gate1, norm2, gate2)
+        queries = self.attn.queries(streams, norm1(streams.rows).squeeze(1))
+        return BlockCondition(queries, norm1, gate1, norm2, gate2)
 
     def forward(
         self,

@@ -86,4 +86,4 @@ def decode(
         target_input = quantizer.shrink(total, scale)
         return pick(model.decode_scale(conditions, layers, scale, target_input, blend))
 
-    return quantizer.build(choose, (len(conditions.streams), group_size))
+    return quantizer.build(choose, (len(conditions.base), group_size))

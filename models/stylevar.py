@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from stylevar.models.attention import KVCache
-from stylevar.models.blocks import Block, BlockCondition, Modulation, layer_norm
+from stylevar.models.blocks import Block, BlockCondition, Modulation
 from stylevar.models.resnet import make_resnet
 from stylevar.models.scales import PAPER_SCALES, Scales
+from stylevar.models.streams import Streams, layer_norm
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_positive
 
@@ -72,7 +73,7 @@ class Encoded(NamedTuple):
 class Conditions(NamedTuple):
     """What every block and scale shares for B pairs."""
 
-    streams: Tensor  # LN of the content and style streams, (B, length, 2, C)
+    streams: Streams
     style: Tensor  # SiLU of the style vector, (B, 1, 1, C)
     base: Tensor  # the target stream less its embedded input, (B, 1, length, C)
     head_norm: Modulation
@@ -108,7 +109,7 @@ class StyleVAR(nn.Module):
         with mixed_precision(content.vector.device, torch.float32):
             positions = self.position_embedding + F.embedding(self.levels, self.level_embedding)
             features = torch.stack([content.features, style.features], 2)
-            streams = layer_norm(self.word_embed(features) + positions[:, :, None])
+            streams = Streams.embed(features, self.word_embed, positions[0])
             start = content.vector[:, None] + self.start_embedding
             base = positions + F.pad(start, (0, 0, 0, self.scales.length - 1))
             if self.content_skip is not None:

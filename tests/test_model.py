@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from stylevar.models.autoencoder import Upsample
 from stylevar.models.sampling import Sampling, candidates, decode, random_picker
 from stylevar.models.scales import PAPER_SCALES, Scales
+from stylevar.models.streams import Streams, layer_norm
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.lora import Adapter
@@ -155,3 +156,13 @@ def test_panw_weights_are_the_papers():
     assert math.isclose(weights.sum(), 1, rel_tol=1e-6)
     assert [weights[0], weights[-1]] == pytest.approx([0.03367, 0.000694], rel=1e-3)
     assert_close(Scales(PAPER_SCALES).token_weights(0), torch.full((680,), 1 / 680))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blended_rows_give_any_affine_map_of_the_streams(seed):
+    torch.manual_seed(seed)
+    embedding, affine = torch.nn.Linear(3, 16), torch.nn.Linear(16, 8)
+    features, positions = torch.randn(2, 7, 2, 3) * 10 ** (seed - 2), torch.randn(7, 16) / 10**seed
+    streams = Streams.embed(features, embedding, positions)
+    wanted = affine(layer_norm(embedding(features) + positions[:, None])).flatten(1, 2)
+    torch.testing.assert_close(streams.blend(affine(streams.rows).expand(2, -1, -1)), wanted)
