@@ -14,10 +14,12 @@ COMMANDS = {
     "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
     "sft": ("train.train_sft", "stage 1: train the transformer by teacher forcing"),
     "grpo": ("train.train_grpo", "stage 2: fine-tune a LoRA adapter on a reward"),
+    "polish": ("train.train_polish", "beyond the paper: train on the reward's gradient"),
     "merge": ("merge", "bake a LoRA adapter into its base"),
     "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
     "train-decoder": ("train.train_decoder", "train the decoder of AdaIN, EFDM or a variant"),
     "eval": ("eval.eval_grpo", "score models and baselines, and make the paper's tables"),
+    "generalize": ("generalize", "compare MixStyle and EFDMix on domains not trained on"),
     "bench": ("bench", "time each job at the paper's size, on stand-in weights"),
 }
 

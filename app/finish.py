@@ -4,13 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_LUMA = torch.tensor([0.299, 0.587, 0.114])
+from stylevar.utils.images import luminance
+
 _SOFTNESS = (0.01, 0.6, 0.9, 1.3, 1.8)  # blurs to try, in pixels of the painting
-
-
-def luminance(image: Tensor) -> Tensor:
-    """(1, H, W)."""
-    return torch.tensordot(_LUMA, image, dims=1)[None]
 
 
 def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:

@@ -77,9 +77,8 @@ def _train_and_test(
     sources, targets = ((domain,), others) if single else (others, (domain,))
     folder = Path(config.out_dir, config.protocol, domain, f"{method}-{seed}")
     shared = {f.name: getattr(config, f.name) for f in dataclasses.fields(ClassifierConfig)}
-    run = ClassifierRun(
-        **shared | {"out_dir": str(folder), "seed": seed}, method=method, sources=sources
-    )
+    shared.update(out_dir=str(folder), seed=seed, method=method, sources=sources)
+    run = ClassifierRun(**shared)
     trainer = train(run, functools.partial(ClassifierTrainer, domains=domains))
     trainer.restore(read_file(folder / "best.pth"))
     scores = []

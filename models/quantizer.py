@@ -47,7 +47,7 @@ class Quantizer(nn.Module):
         tokens, sums = [], []
         for scale in range(len(self.scales)):
             tokens.append(choose(scale, total))
-            total = total + self._contribution(tokens[-1], scale)
+            total = total + self._contribution(F.embedding(tokens[-1], self.codebook), scale)
             sums.append(total)
         return Pyramid(torch.cat(tokens, -1), sums)
 
@@ -69,6 +69,11 @@ class Quantizer(nn.Module):
     def replay(self, tokens: Tensor) -> Pyramid:
         """Rebuild the running sums of `tokens`, (..., length)."""
         return self.build(lambda k, _: tokens[..., self.scales.spans[k]], tokens.shape[:-1])
+
+    def compose(self, vectors: Tensor) -> Tensor:
+        """The last running sum, given any vector in place of each token's code."""
+        spans = enumerate(self.scales.spans)
+        return torch.stack([self._contribution(vectors[..., s, :], k) for k, s in spans]).sum(0)
 
     def condition_features(self, pyramid: Pyramid) -> Tensor:
         """At each scale, F including that scale: (..., length, channels)."""
@@ -96,10 +101,9 @@ class Quantizer(nn.Module):
             closeness = F.linear(vectors, 2 * self.codebook, -self.codebook.square().sum(1))
         return closeness.max(-1).indices
 
-    def _contribution(self, tokens: Tensor, scale: int) -> Tensor:
-        """0.5 h + 0.5 conv(h), where h is the tokens' code vectors enlarged to the full side."""
-        with mixed_precision(tokens.device, torch.float32):
-            codes = F.embedding(tokens, self.codebook)
+    def _contribution(self, codes: Tensor, scale: int) -> Tensor:
+        """0.5 h + 0.5 conv(h), where h is the code vectors enlarged to the full side."""
+        with mixed_precision(codes.device, torch.float32):
             enlarged = self.enlarge_matrix[:, self.scales.spans[scale]] @ codes
             smoothed = self.convs[self.scale_convs[scale]](self.to_maps(enlarged))
             return 0.5 * (enlarged + smoothed.flatten(2).mT.reshape(enlarged.shape))

@@ -97,7 +97,9 @@ def read_stored(path: Path) -> Stored:
     contents = read_file(path)
     with naming(path):
         try:
-            return from_sections(contents) if VERSION_KEY in contents else _from_released(contents)
+            if VERSION_KEY not in contents:
+                return _from_released(contents)
+            return _with_base(from_sections(contents), path)
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"damaged: its description of the model is wrong: {error}") from error
 
@@ -116,6 +118,19 @@ def from_sections(sections: Mapping[str, Any]) -> Stored:
         stored.adapter = StoredAdapter(**part)
     require(stored.transformer or stored.tokenizer or stored.adapter, "holds no StyleVAR model")
     return stored
+
+
+def _with_base(stored: Stored, path: Path) -> Stored:
+    """An exported adapter names the model beside it that it belongs to."""
+    adapter = stored.adapter
+    if stored.transformer or not (adapter and adapter.base_name):
+        return stored
+    base_path = path.parent / Path(adapter.base_name).name
+    require(base_path.is_file(), f"is an adapter and needs its base beside it, as {base_path.name}")
+    contents = read_file(base_path)
+    base = from_sections(contents) if VERSION_KEY in contents else _from_released(contents)
+    require(base.fingerprint() == adapter.base, f"was not trained on {base_path}")
+    return dataclasses.replace(stored, transformer=base.transformer, tokenizer=base.tokenizer)
 
 
 def _from_released(contents: Mapping[str, Any]) -> Stored:

@@ -1,4 +1,4 @@
-# Sourced by the other scripts. Sets ROOT and PYTHON; leaves the working directory alone.
+# Sourced by the other scripts. Sets ROOT and PYTHON.
 
 ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
@@ -42,3 +42,19 @@ launch_stage() {
     launch "$stage" --config "$ROOT/configs/$stage.yaml" --out_dir "$ROOT/runs/$stage" \
         --data "$ROOT/data/OmniStyle-150k" "$ROOT/data/ImagePulse" "$@"
 }
+
+# For the scripts that take PHOTOS and PAINTINGS: set those two, and move to the checkout, where
+# their configs' paths start.
+use_two_folders() {
+    if [ $# -lt 2 ] || [ ! -d "$1" ] || [ ! -d "$2" ]; then
+        echo "usage: bash $0 PHOTOS PAINTINGS, both folders of images" >&2
+        exit 2
+    fi
+    PHOTOS="$(cd -- "$1" && pwd)" PAINTINGS="$(cd -- "$2" && pwd)"
+    cd "$ROOT"
+    find_python
+}
+
+stylevar() { "$PYTHON" -m stylevar "$@"; }
+
+score() { "$PYTHON" scripts/score_mini.py --photos "$PHOTOS" --paintings "$PAINTINGS" "$@"; }

@@ -1,83 +1,166 @@
-"""Whether a small model keeps the content and takes the palette, on held-out images."""
+"""Small models and baselines on held-out pairs: the tables of the model card and of the results.
 
-from dataclasses import dataclass
+A row may hold several models, one per training seed. Each pair's values are averaged over them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.eval.benchmarks import BenchmarkConfig, load_benchmarks
-from stylevar.finish import luminance
-from stylevar.stylizer import Stylizer
+from stylevar.eval.resemblance import Judges, Pairs
+from stylevar.eval.summary import estimate
+from stylevar.eval.tables import markdown_table, markdown_text
+from stylevar.models.baselines.matching import match_histogram
+from stylevar.models.baselines.texture import transfer_texture
+from stylevar.models.method import Method, Request
+from stylevar.models.methods import load_method
+from stylevar.models.options import Controls, ModelOptions
+from stylevar.models.stylevar_method import StyleVARMethod
+from stylevar.utils.checkpoint import fingerprint, read_file, write_file
 from stylevar.utils.config import parse_config
+from stylevar.utils.device import keep_freed_memory, pick_device, pick_dtype
 from stylevar.utils.errors import require, run_command
+from stylevar.utils.files import write_text
 from stylevar.utils.grid import labelled_grid
-from stylevar.utils.images import load_square, save_image, to_tensor
-from stylevar.utils.seeds import generator
+from stylevar.utils.images import save_image
+from stylevar.utils.seeds import derive_seed
+
+Values = dict[str, Tensor]
+
+_PLAIN: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "content": lambda content, _: content,
+    "histogram": match_histogram,
+    "teacher": transfer_texture,
+}
+_SHOWN = 8
 
 
 @dataclass
-class ScoreConfig:
+class ScoreConfig(ModelOptions, Controls):
     """Score native outputs for pairs of held-out photographs and paintings."""
 
     photos: str = ""
-    """The folder of photographs that the model was trained with."""
+    """The folder of photographs that the models were trained with."""
     paintings: str = ""
     """The folder of paintings."""
-    ckpt: str = "mini"
-    """The model."""
+    rows: dict[str, list[str]] = field(default_factory=lambda: {"mini": ["mini"]})
+    """Each row's label and models: a checkpoint, adain:DECODER, efdm:DECODER, gatys, content,
+    histogram, teacher, or tokenized:CKPT for the teacher's picture after that tokenizer."""
     pairs: int = 240
     """Pairs to score."""
-    grid: str | None = None
-    """A picture of the first pairs, to write."""
+    size: int | None = 128
+    """The models' side."""
+    judges: dict[str, str] = field(
+        default_factory=lambda: {
+            "VGG-16": "timm/vgg16.tv_in1k",
+            "ResNet-18": "timm/resnet18.tv_in1k",
+            "ResNet-50": "timm/resnet50.a1_in1k",
+        }
+    )
+    """The networks that judge the Gram loss. The first also gives the reward."""
+    content_weight: float = 0.5
+    """That of the reward."""
+    out: str = "runs/scores/mini"
+    """Written with .md and .png added. Finished scores are kept in `cache/` beside them."""
 
 
+@torch.no_grad()
 def main(argv: list[str]) -> None:
     config = parse_config(ScoreConfig, argv, "score_mini.py")
     require(config.photos and config.paintings, "give --photos and --paintings")
+    require(config.size and config.rows, "size and rows cannot be empty")
+    keep_freed_memory()
     roots = {"coco_root": Path(config.photos), "wikiart_root": Path(config.paintings)}
     items = load_benchmarks(roots, BenchmarkConfig(num=config.pairs, val_fraction=0.1))[0].items
-    stylizer = Stylizer.from_pretrained(config.ckpt)
-    size = stylizer.method.size
-    contents = torch.stack([load_square(item.content, size) for item in items])
-    styles = torch.stack([load_square(item.style, size) for item in items])
-    results = (
-        stylizer(item.content, item.style, seed, native=True) for seed, item in enumerate(items)
-    )
-    outputs = torch.stack(list(map(to_tensor, results)))
-    print(f"{len(items)} pairs | luminance correlation | own content of 8 | own palette of 6")
-    for label, images in ((stylizer.method.label, outputs), ("Unchanged content", contents)):
-        correlations = _shapes(images) @ _shapes(contents).T
-        distances = torch.cdist(_palettes(images), _palettes(styles), p=1)
-        print(
-            f"{label} | {correlations.diagonal().mean():.3f} | "
-            f"{_own_is_nearest(-correlations, 8):.1%} | {_own_is_nearest(distances, 6):.1%}"
+    scorer = Scorer(config, Pairs(items, config.size or 0, pick_device(config.device)))
+    rows = {label: list(map(scorer.score, models)) for label, models in config.rows.items()}
+    tables = _tables(rows, scorer.score("histogram"), list(config.judges))
+    write_text(Path(f"{config.out}.md"), tables)
+    shown = {"Content": scorer.pairs.contents[:_SHOWN], "Style": scorer.pairs.styles[:_SHOWN]}
+    shown |= {label: seeds[0]["pictures"] for label, seeds in rows.items()}
+    save_image(labelled_grid(shown), Path(f"{config.out}.png"))
+    print(tables)
+
+
+class Scorer:
+    def __init__(self, config: ScoreConfig, pairs: Pairs) -> None:
+        self.config, self.pairs = config, pairs
+        dtype = pick_dtype(config.dtype, pairs.contents.device)
+        self.judges = Judges(config.judges, pairs, dtype)
+        self.controls = Controls(temperature=config.temperature, strength=config.strength)
+        images = fingerprint({"contents": pairs.contents, "styles": pairs.styles})
+        self.setup = (images, config.judges, config.content_weight, dtype, self.controls)
+
+    def score(self, model: str) -> Values:
+        """Each pair's values, and the first pictures."""
+        kind, method = self._load(model)
+        known = derive_seed(self.setup, kind, method.identity() if method else None)
+        path = Path(self.config.out).with_name("cache") / f"{known:016x}.pth"
+        if not path.exists():
+            outputs = self._outputs(kind, method).float().clamp(0, 1)
+            values = self.pairs.resemblance(outputs)
+            values |= self.judges.losses(outputs, self.config.content_weight)
+            write_file(values | {"pictures": outputs[:_SHOWN].clone()}, path)
+        return read_file(path)
+
+    def _load(self, model: str) -> tuple[str, Method[Any, Any] | None]:
+        kind, _, source = model.partition(":")
+        if model in _PLAIN:
+            return model, None
+        if kind in ("adain", "efdm", "gatys"):
+            return kind, load_method(kind, source or None, self.config)  # type: ignore[arg-type]
+        kind, source = (kind, source) if kind == "tokenized" else ("stylevar", model)
+        method = load_method("stylevar", source, self.config)
+        require(method.size == self.config.size, f"{source}: needs --size {method.size}")
+        return kind, method
+
+    def _outputs(self, kind: str, method: Method[Any, Any] | None) -> Tensor:
+        contents, styles = self.pairs.contents, self.pairs.styles
+        if method is None:
+            return _PLAIN[kind](contents, styles)
+        if isinstance(method, StyleVARMethod) and kind == "tokenized":
+            tokenizer = method.pipeline.tokenizer
+            return tokenizer.decode(tokenizer.tokenize(transfer_texture(contents, styles)).sums[-1])
+        outputs = torch.empty_like(contents)
+        for group in self.pairs.by_style:
+            style = [method.encode_style(styles[group[:1]])]
+            jobs = [Request(method.encode_content(contents[[i]]), style, [1.0], i) for i in group]
+            outputs[group] = torch.stack(method.paint(jobs, self.controls))
+        return outputs
+
+
+def _tables(rows: dict[str, list[Values]], histogram: Values, judges: list[str]) -> str:
+    """The scores, and each row's paired differences from the first."""
+    scores, differences, first = [], [], None
+    for label, seeds in rows.items():
+        own = {name: torch.stack([seed[name] for seed in seeds]).mean(0) for name in seeds[0]}
+        ratios = [own[f"gram {j}"].sum(1) / histogram[f"gram {j}"].sum(1) for j in judges]
+        even = [(own[f"gram {j}"] / histogram[f"gram {j}"]).log().mean(1).exp() for j in judges]
+        scores.append(
+            [markdown_text(label), f"{own['correlation'].mean():.3f}"]
+            + [f"{own[name].mean():.1%}" for name in ("own content", "own palette")]
+            + [f"{a.median():.2f} ({b.median():.2f})" for a, b in zip(ratios, even, strict=True)]
         )
-    if config.grid:
-        columns = {"content": contents[:8], "style": styles[:8], "output": outputs[:8]}
-        save_image(labelled_grid(columns), Path(config.grid))
-
-
-def _shapes(images: Tensor) -> Tensor:
-    """Unit vectors whose products are the correlations of the images' luminance."""
-    luma = torch.stack([luminance(image).flatten() for image in images])
-    return F.normalize(luma - luma.mean(1, keepdim=True))
-
-
-def _palettes(images: Tensor) -> Tensor:
-    """Vectors whose L1 distances are sliced Wasserstein distances between the pixels' colours."""
-    directions = F.normalize(torch.randn(16, 3, generator=generator("palette")))
-    step = images[0, 0].numel() // 64
-    return torch.stack(
-        [(directions @ x.flatten(1)).sort().values[:, step // 2 :: step].flatten() for x in images]
-    )
-
-
-def _own_is_nearest(distances: Tensor, among: int) -> float:
-    """The share of rows whose own column is nearer than those of the next pairs."""
-    rivals = torch.stack([distances.roll(-k, 1).diagonal() for k in range(1, among)])
-    return (distances.diagonal() < rivals.amin(0)).float().mean().item()
+        compared = [own["reward"], own["correlation"], own["palette distance"].log()]
+        compared += [ratio.log() for ratio in even[1:]]
+        if first is None:
+            first = compared
+            continue
+        by_seed = ", ".join(f"{(seed['reward'] - first[0]).mean():+.3f}" for seed in seeds)
+        changes = (estimate((a - b).tolist()) for a, b in zip(compared, first, strict=True))
+        cells = [f"{e.mean:+.3f} [{e.low:+.3f}, {e.high:+.3f}]" for e in changes]
+        differences.append([markdown_text(label), cells[0], by_seed, *cells[1:]])
+    titles = ["Luminance correlation ↑", "Own content of 8 ↑", "Own palette of 6 ↑"]
+    text = markdown_table([""], titles + [f"Gram ratio, {j} ↓" for j in judges], scores) + "\n"
+    titles = ["Reward ↑", "By seed", "Luminance correlation ↑", "Log palette distance ↓"]
+    titles += [f"Log Gram, {judge} ↓" for judge in judges[1:]]
+    against = [f"Minus {markdown_text(next(iter(rows)))}"]
+    return text + (f"\n{markdown_table(against, titles, differences)}\n" if differences else "")
 
 
 if __name__ == "__main__":

@@ -181,6 +181,26 @@ def test_our_adapters_know_their_base(tiny, triplets, tmp_path, steps):
     assert len(changed) == 10 and all(name.startswith("blocks.") for name in changed)
 
 
+def test_an_exported_adapter_loads_with_the_base_beside_it(tiny, triplets, tmp_path):
+    base, adapter, whole = (tmp_path / f"{name}.pth" for name in ("base", "adapter", "whole"))
+    shutil.copy(tiny, base)
+    run(*smoke("grpo", triplets, tmp_path, "--ckpt", base, "--max_steps", 2))
+    export = ["export", "--ckpt", tmp_path / "latest.pth", "--base", base, "--out", adapter]
+    run(*export)
+    run(*merge(base, tmp_path / "latest.pth", whole))
+    assert adapter.stat().st_size < base.stat().st_size / 4
+    torch.testing.assert_close(*(load(p).transformer.state_dict() for p in (adapter, whole)))
+    run(*smoke("grpo", triplets, tmp_path, "--ckpt", base, "--max_steps", 4))
+    assert "merged into its base" in failure(*export)
+    save_tiny_model(base, seed=1)
+    assert "not trained on" in failure(*export)
+    with pytest.raises(InputError, match="not trained on"):
+        load(adapter)
+    base.unlink()
+    with pytest.raises(InputError, match=r"beside it, as base\.pth"):
+        load(adapter)
+
+
 def test_the_bundled_model_is_small_and_in_format_1():
     files = list((ROOT / "ckpt" / "mini").iterdir())
     assert sum(path.stat().st_size for path in files) <= 15_000_000

@@ -217,4 +217,4 @@ def test_rewards_prefer_what_they_should(networks):
         ({"content_weight": 9}, 0),
     ]:
         config = RewardConfig(**{"name": "content_style"} | settings, networks=resnet)
-        assert load_reward(config, CPU)(outputs, batch).argmax() == best
+        assert load_reward(config, CPU, torch.float32)(outputs, batch).argmax() == best

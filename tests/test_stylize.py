@@ -10,7 +10,7 @@ from PIL import Image
 
 from stylevar import InputError, Stylizer, finish
 from stylevar.models.stylevar_method import StyleVARMethod
-from stylevar.utils.images import load_square, to_tensor
+from stylevar.utils.images import load_square, luminance, to_tensor
 
 CONTENT, STYLE = EXAMPLES / "content" / "chelsea.jpg", EXAMPLES / "style" / "church_at_auvers.jpg"
 OTHER_STYLE = EXAMPLES / "style" / "night_cafe.jpg"
@@ -55,9 +55,7 @@ def test_mini_keeps_the_content_and_takes_the_palette(mini):
     palettes = np.stack([mean_colour(Image.open(style)) for style in styles])
     for index, style in enumerate(styles):
         result = mini(CONTENT, style, native=True)
-        both = [
-            finish.luminance(x).flatten() for x in (to_tensor(result), load_square(CONTENT, 128))
-        ]
+        both = [luminance(x).flatten() for x in (to_tensor(result), load_square(CONTENT, 128))]
         assert torch.stack(both).corrcoef()[0, 1] > 0.6
         assert np.linalg.norm(palettes - mean_colour(result), axis=1).argmin() == index
 

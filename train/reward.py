@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from stylevar.models.options import Networks
+from stylevar.models.perceptual.backbone import load_backbone
+from stylevar.models.perceptual.content_style import describe, log_score, losses
 from stylevar.models.perceptual.measures import Measures
 from stylevar.utils.datasets import Batch
 from stylevar.utils.errors import require, require_between
@@ -26,7 +28,7 @@ class RewardConfig:
     scale: float = 5.0
     """Multiplies the reward. The merge settings and `std_floor` are in these units."""
     content_weight: float = 1.0
-    """`content_style` is -(log style loss + content_weight x log content loss)."""
+    """`content_style` is -(mean log Gram loss + content_weight x log content loss)."""
     networks: Networks = field(default_factory=Networks)
 
     def __post_init__(self) -> None:
@@ -38,27 +40,26 @@ class RewardConfig:
         return self.name != "content_style"
 
 
-def load_reward(config: RewardConfig, device: torch.device) -> Reward:
-    """Each reference image goes through the network once for its whole group."""
-    measures = Measures(config.networks, device)
+def load_reward(config: RewardConfig, device: torch.device, dtype: torch.dtype) -> Reward:
+    """Each reference image goes through the network once for its whole group.
+
+    `content_style` runs in `dtype`. The others are the metrics of those names, in float32.
+    """
     if config.name == "content_style":
-        style_loss, content_loss = measures.load("style_loss"), measures.load("content_loss")
+        backbone = load_backbone(config.networks.vgg).to(device, dtype)
 
-        def score(group: Tensor, batch: Batch, pair: slice) -> Tensor:
-            # Logarithms make the balance independent of the network's scale and of the pair.
-            style = style_loss(group, batch.style[pair]).clamp_min(1e-20).log()
-            content = content_loss(group, batch.content[pair]).clamp_min(1e-20).log()
-            return -(style + config.content_weight * content)
+        def score(outputs: Tensor, batch: Batch) -> Tensor:
+            content = backbone(batch.content, [backbone.layers.content])[0]
+            wanted = [content, *describe(backbone, batch.style)[1:]]
+            wanted = [part.repeat_interleave(outputs.shape[1], 0) for part in wanted]
+            errors = losses(describe(backbone, outputs.flatten(0, 1)), wanted)
+            return log_score(errors, config.content_weight).view(outputs.shape[:2])
     else:
-        measure = measures.load(config.name)
+        measure = Measures(config.networks, device).load(config.name)
 
-        def score(group: Tensor, batch: Batch, pair: slice) -> Tensor:
+        def score(outputs: Tensor, batch: Batch) -> Tensor:
             assert batch.target is not None
-            return measure(group, batch.target[pair]) * (1 if measure.higher_is_better else -1)
+            values = torch.stack(list(map(measure, outputs, batch.target[:, None])))
+            return values if measure.higher_is_better else -values
 
-    return lambda outputs, batch: (
-        config.scale
-        * torch.stack(
-            [score(group, batch, slice(pair, pair + 1)) for pair, group in enumerate(outputs)]
-        )
-    )
+    return lambda outputs, batch: config.scale * score(outputs, batch)

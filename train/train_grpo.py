@@ -83,7 +83,7 @@ class GRPOTrainer(StageTrainer):
             not (config.reward.needs_target and isinstance(self.train_set, UnpairedSet)),
             f"the {config.reward.name} reward needs targets; use --reward.name content_style",
         )
-        self.reward = load_reward(config.reward, self.device)
+        self.reward = load_reward(config.reward, self.device, self.dtype)
         self.token_weights = self.transformer.scales.token_weights(config.panw_gamma).to(
             self.device
         )

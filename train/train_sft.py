@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.models.baselines.color import transfer_palette
+from stylevar.models.baselines.texture import transfer_texture
+from stylevar.models.options import RESNET18
 from stylevar.models.stylevar import Architecture
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
@@ -26,7 +28,7 @@ from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
 from stylevar.utils.seeds import derive_seed, generator
 
-TEACHERS = {"palette": transfer_palette}
+TEACHERS = {"palette": transfer_palette, "texture": transfer_texture}
 
 
 @dataclass
@@ -34,7 +36,7 @@ class SFTConfig(StageConfig):
     """Train the transformer by teacher forcing. Without --ckpt it starts from scratch."""
 
     model: Architecture = field(default_factory=Architecture)
-    encoder_weights: str | None = "https://download.pytorch.org/models/resnet18-f37072fd.pth"
+    encoder_weights: str | None = RESNET18
     """ImageNet ResNet-18 for a start from VAR or scratch: a file, URL or timm model, or null."""
     content_augment: Augment = field(default_factory=Augment)
     style_augment: Augment = field(default_factory=Augment)
@@ -42,7 +44,7 @@ class SFTConfig(StageConfig):
     """The last block's drop-path rate. The default is 0.1 x depth / 24."""
     blend_jitter: float = 0.0
     """Shift all blend weights by up to this much each step, which makes strength usable."""
-    teacher: Literal["palette"] | None = None
+    teacher: Literal["palette", "texture"] | None = None
     """Beyond the paper: the method that makes the targets for two unpaired folders."""
     panw_gamma: float = 0.0
     """Beyond the paper: weigh a token of a scale with n tokens by n^-gamma."""

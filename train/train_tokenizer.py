@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from stylevar.models.autoencoder import TokenizerConfig
+from stylevar.models.loading import read_tokenizer
 from stylevar.models.perceptual.backbone import load_backbone, relative_error
 from stylevar.models.vqvae import VQVAE
+from stylevar.train.critic import Critic
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
@@ -21,7 +24,7 @@ from stylevar.utils.checkpoint import model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require_between, require_positive, run_command
+from stylevar.utils.errors import require, require_between, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.images import open_image
 from stylevar.utils.seeds import generator
@@ -33,11 +36,17 @@ class TokenizerRunConfig(RunConfig):
     """Train the multi-scale VQ-VAE on any folders of images."""
 
     model: TokenizerConfig = field(default_factory=TokenizerConfig)
+    ckpt: str | None = None
+    """A VQ-VAE to fine-tune, in place of `model`. Its quantiser stays as it is."""
     augment: Augment = field(default_factory=Augment)
     perceptual_weight: float = 0.1
     """Weight of the loss on a network's features. With 0 no network is loaded."""
     perceptual_network: str = "timm/resnet18.a1_in1k"
     """That network, a VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
+    texture_weight: float = 0.0
+    """Weight of the loss on those features' local means, which wants texture but not its place."""
+    adversarial_weight: float = 0.0
+    """Weight of the loss from a critic that reads those features."""
     quantizer_weight: float = 1.0
     """Weight of the loss that pulls the running sums to the latent."""
     commitment: float = 0.25
@@ -49,6 +58,11 @@ class TokenizerRunConfig(RunConfig):
         super().__post_init__()
         require_positive(self, "revive_every", "quantizer_weight")
         require_between(self, 0, math.inf, "perceptual_weight", "commitment")
+        require_between(self, 0, math.inf, "texture_weight", "adversarial_weight")
+        require(
+            self.perceptual_weight or not (self.texture_weight or self.adversarial_weight),
+            "texture_weight and adversarial_weight need a perceptual_weight above 0",
+        )
 
 
 @dataclass
@@ -70,17 +84,25 @@ class TokenizerTrainer(Trainer[Tensor]):
     def __init__(self, config: TokenizerRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.config = config
+        start = read_tokenizer(config.ckpt) if config.ckpt else None
+        self.model = VQVAE(start.config if start else config.model).to(self.device)
+        if start:
+            self.model.load_state_dict(start.weights)
+            self.model.quantizer.requires_grad_(False)
         splits = [split_images(Path(folder), config.val_fraction) for folder in config.data]
-        size = config.model.image_size
+        size = self.model.config.image_size
         self.train_set = ImageSet([p for s in splits for p in s.train], size, config.augment)
         self.val_set = ImageSet([p for s in splits for p in s.held_out], size, Augment())
-        self.model = VQVAE(config.model).to(self.device)
-        self.features = None
+        self.backbone, self.critic = None, None
         if config.perceptual_weight:
-            self.features = load_backbone(config.perceptual_network).to(self.device)
-        self.optimizer = Optimizer(self.model, config.optim, world)
+            self.backbone = load_backbone(config.perceptual_network).to(self.device)
+        if config.adversarial_weight:
+            maps = self._features(torch.zeros(1, 3, size, size, device=self.device))
+            self.critic = Critic([layer.shape[1] for layer in maps[1:]]).to(self.device)
+        trained = nn.ModuleList(filter(None, [self.model, self.critic]))
+        self.optimizer = Optimizer(trained, config.optim, world)
         # Every code starts overdue, so the first step fills the codebook from real residuals.
-        self.last_used = torch.full((config.model.vocab_size,), -config.revive_every)
+        self.last_used = torch.full((self.model.config.vocab_size,), -config.revive_every)
 
     def step(self, batch: list[Tensor], step: int, lr: float) -> dict[str, float]:
         used: list[Tensor] = [torch.zeros(0, dtype=torch.long)]
@@ -92,7 +114,7 @@ class TokenizerTrainer(Trainer[Tensor]):
 
         metrics = self.descend(batch, losses, lr)
         self.last_used[torch.cat(self.world.gather(torch.cat(used)))] = step
-        return metrics | {"revived_codes": self._revive(batch, step)}
+        return metrics | {"revived_codes": 0 if self.config.ckpt else self._revive(batch, step)}
 
     def _losses(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """Each image's losses, its tokens and its reconstruction."""
@@ -102,11 +124,8 @@ class TokenizerTrainer(Trainer[Tensor]):
             tokens, sums = self.model.quantizer.encode(latent)
             drawn = self.model.decode(latent + (sums[-1] - latent).detach(), clamp=False)
             losses = {"pixel": (drawn - images).abs().mean((1, 2, 3))}
-            if self.features:
-                ours, theirs = (
-                    self.features(x, self.features.layers.encoder) for x in (drawn, images)
-                )
-                losses["perceptual"] = torch.stack(list(map(relative_error, ours, theirs))).mean(0)
+            if self.backbone:
+                losses |= self._feature_losses(drawn, images)
         # As in VAR, every running sum is held to the latent, so that early scales carry the most.
         stacked = torch.stack(sums)
         pull = (stacked - latent.detach()).square()
@@ -115,10 +134,27 @@ class TokenizerTrainer(Trainer[Tensor]):
         losses["loss"] = (
             losses["pixel"]
             + config.perceptual_weight * losses.get("perceptual", 0)
+            + config.texture_weight * losses.get("texture", 0)
+            + config.adversarial_weight * (losses.get("adversarial", 0) + losses.get("critic", 0))
             + config.quantizer_weight * losses["quantizer"]
         )
         losses["psnr"] = -10 * (drawn.clamp(0, 1) - images).square().mean((1, 2, 3)).log10()
         return losses, tokens, drawn
+
+    def _features(self, images: Tensor) -> list[Tensor]:
+        assert self.backbone is not None
+        return self.backbone(images, self.backbone.layers.encoder[:3])
+
+    def _feature_losses(self, drawn: Tensor, images: Tensor) -> dict[str, Tensor]:
+        ours, theirs = self._features(drawn), self._features(images)
+        losses = {"perceptual": _mean_error(ours, theirs)}
+        if self.config.texture_weight:
+            cells = self.model.config.scales[-1] // 2  # each spans two by two of the finest tokens
+            pooled = ([F.adaptive_avg_pool2d(x, cells) for x in maps] for maps in (ours, theirs))
+            losses["texture"] = _mean_error(*pooled)
+        if self.critic:
+            losses["adversarial"], losses["critic"] = self.critic.losses(ours[1:], theirs[1:])
+        return losses
 
     @torch.no_grad()
     def _revive(self, batch: list[Tensor], step: int) -> int:
@@ -151,17 +187,24 @@ class TokenizerTrainer(Trainer[Tensor]):
         return Validation(totals.means(), totals.mean("loss"), grid)
 
     def export(self) -> dict[str, Any]:
-        return {"tokenizer": model_section(self.config.model, self.model.state_dict())}
+        return {"tokenizer": model_section(self.model.config, self.model.state_dict())}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.model, checkpoint["tokenizer"])
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"last_used": self.last_used}
+        critic = self.critic.state_dict() if self.critic else {}
+        return super().state_dict() | {"last_used": self.last_used, "critic": critic}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.last_used = state["last_used"].clone()
+        if self.critic:
+            self.critic.load_state_dict(state["critic"])
+
+
+def _mean_error(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
+    return torch.stack(list(map(relative_error, ours, theirs))).mean(0)
 
 
 def main(argv: list[str]) -> None:

@@ -105,6 +105,11 @@ def load_square(source: ImageSource, size: int) -> Tensor:
     return to_tensor(squash(open_image(source), size))
 
 
+def luminance(image: Tensor) -> Tensor:
+    """(3, H, W) to (1, H, W)."""
+    return torch.tensordot(image.new_tensor([0.299, 0.587, 0.114]), image, dims=1)[None]
+
+
 def to_image(pixels: Tensor) -> Image.Image:
     """Floats in [0, 1], shaped (3, H, W), as an RGB image."""
     levels = pixels.detach().float().mul(255).round_().clamp_(0, 255).to(torch.uint8)

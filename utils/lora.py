@@ -27,7 +27,7 @@ class StoredAdapter:
     weights: Weights
     alpha: float
     base: str | None = None  # fingerprint of the weights that its training started from
-    base_name: str = ""  # that file's name, which is all that the authors' trainer records
+    base_name: str = ""  # that file's name, from the authors' trainer or an export
 
     def folded_into(self, base: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
         """Each tensor of `base` with the adapter baked in, one at a time to spare memory."""

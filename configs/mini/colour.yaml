@@ -1,5 +1,5 @@
-# The bundled model's transformer, from scratch, on a folder of photographs and one of paintings.
-out_dir: runs/mini/sft
+# The bundled model's transformer, from scratch. It first learns to keep a picture and recolour it.
+out_dir: runs/mini/colour
 vae_ckpt: runs/mini/tokenizer/latest.pth
 model: {depth: 3, width: 128, heads: 2, encoder_width: 16, encoder_blocks: 1, content_skip: true}
 encoder_weights: null

@@ -11,12 +11,19 @@ def transfer_palette(content: Tensor, style: Tensor) -> Tensor:
 
     The whole way would turn a flat area's faint noise into bands.
     """
-    mean = style.flatten(2).mean(-1, keepdim=True)
-    source, target = (x.flatten(2) - x.flatten(2).mean(-1, keepdim=True) for x in (content, style))
-    own, wanted = (x @ x.mT / x.shape[-1] for x in (source, target))
-    # The ridge limits how far a nearly grey photograph's noise is amplified.
-    mixed = (_power(wanted, 0.5, 0) @ _power(own, -0.5, 1e-4) @ source + mean).view(content.shape)
+    own_mean, mean = (x.mean((2, 3), keepdim=True) for x in (content, style))
+    mixed = match_covariance(content - own_mean, style - mean, ridge=1e-4) + mean
     return torch.lerp(mixed, match_sorted(mixed, style), 0.5).clamp(0, 1)
+
+
+def match_covariance(content: Tensor, style: Tensor, ridge: float) -> Tensor:
+    """Map the colours of `content` linearly to the covariance of `style`. Both have no mean.
+
+    `ridge` limits how far the noise of a nearly grey photograph is amplified.
+    """
+    own, wanted = (x @ x.mT / x.shape[-1] for x in (content.flatten(2), style.flatten(2)))
+    mapping = _power(wanted, 0.5, 0) @ _power(own, -0.5, ridge)
+    return (mapping @ content.flatten(2)).view(content.shape)
 
 
 def coral(image: Tensor, reference: Tensor) -> Tensor:

@@ -142,18 +142,23 @@ def _vgg_stack(weights: Weights, convs: tuple[int, ...], normalised: bool) -> nn
 
 
 def gram(maps: Tensor) -> Tensor:
-    """F F^T / (C H W) in float32: (B, C, C)."""
-    features = maps.flatten(2).float()
+    """F F^T / (C H W), computed at the maps' precision: (B, C, C) in float32."""
+    features = maps.flatten(2)
     with torch.autocast(maps.device.type, enabled=False):
-        return features @ features.mT / features[0].numel()
+        return (features @ features.mT).float() / features[0].numel()
 
 
 def squared_error(ours: Tensor, theirs: Tensor) -> Tensor:
     """The mean squared difference of each sample, (B,). `theirs` may have a batch of one."""
-    return (ours - theirs).square().flatten(1).mean(1, dtype=torch.float32)
+    return _energy(ours - theirs)
 
 
 def relative_error(ours: Tensor, theirs: Tensor) -> Tensor:
     """`squared_error` as a share of the energy of `theirs`, which makes networks comparable."""
-    energy = theirs.square().flatten(1).mean(1, dtype=torch.float32)
-    return squared_error(ours, theirs) / energy.clamp_min(1e-12)
+    return squared_error(ours, theirs) / _energy(theirs).clamp_min(1e-12)
+
+
+def _energy(values: Tensor) -> Tensor:
+    """Each sample's mean square, in one pass that keeps a channels-last map as it lies."""
+    dims = tuple(range(1, values.ndim))
+    return torch.linalg.vector_norm(values, dim=dims).float().square() / values[0].numel()

@@ -1,0 +1,104 @@
+"""`stylevar polish`: beyond the paper, train on the reward's own gradient.
+
+GRPO learns one number from a picture. A reward made of networks also says how each of the
+picture's code vectors should move, which is thousands of numbers for twice the cost.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from stylevar.models import catalog
+from stylevar.models.loading import read_model
+from stylevar.models.quantizer import Pyramid
+from stylevar.models.sampling import Sampling
+from stylevar.models.stylevar import Conditions
+from stylevar.train.loop import train
+from stylevar.train.optim import Optimizer
+from stylevar.train.reward import RewardConfig, load_reward
+from stylevar.train.stage import StageConfig, StageTrainer
+from stylevar.train.trainer import Tally, Validation
+from stylevar.utils.augment import Augment
+from stylevar.utils.config import parse_config
+from stylevar.utils.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import require, require_positive, run_command
+
+
+@dataclass
+class PolishConfig(StageConfig):
+    """Fine-tune a model on the gradient of the content-plus-style reward of its own samples."""
+
+    content_augment: Augment = field(default_factory=Augment)
+    style_augment: Augment = field(default_factory=Augment)
+    sampling: Sampling = field(default_factory=Sampling)
+    reward: RewardConfig = field(default_factory=lambda: RewardConfig("content_style", 1.0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.ckpt, "give the model to polish with --ckpt")
+        require(not self.reward.needs_target, "polishing needs the content_style reward")
+        require_positive(self.sampling, "temperature")
+
+
+class PolishTrainer(StageTrainer):
+    def __init__(self, config: PolishConfig, world: World) -> None:
+        assert config.ckpt is not None
+        path = catalog.locate(config.ckpt)
+        super().__init__(config, world, read_model(path, config.vae_ckpt), path)
+        self.config, self.pipeline.sampling = config, config.sampling
+        preprocess = Preprocess(self.pipeline.size, config.content_augment, config.style_augment)
+        self.train_set, self.val_set = open_pairs(
+            config.data, preprocess, config.val_fraction, config.split_by
+        )
+        self.reward = load_reward(config.reward, self.device, self.dtype)
+        self.optimizer = Optimizer(self.transformer, config.optim, world)
+
+    def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
+        return self.descend(batch, self._losses, lr)
+
+    def _losses(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        batch, model = Batch.stack(examples, self.device), self.transformer
+        quantizer = self.pipeline.tokenizer.quantizer
+        with mixed_precision(self.device, self.dtype):
+            conditions = self.pipeline.conditions(batch.content, batch.style)
+        pyramid = self._sample(conditions, batch)
+        with mixed_precision(self.device, self.dtype):
+            logits = model(
+                conditions,
+                quantizer.target_input(pyramid),
+                model.blend(),
+                checkpointing=self.config.activation_checkpointing,
+            )
+        probabilities = logits.softmax(-1)
+        expected = quantizer.compose(probabilities @ quantizer.codebook)
+        # The picture is the sampled one; its gradient goes to each token's mean code vector.
+        rewards = self._rewards(pyramid.sums[-1] + (expected - expected.detach()), batch)
+        return {"loss": -rewards, "confidence": probabilities.detach().amax(-1).mean((1, 2))}
+
+    def _sample(self, conditions: Conditions, batch: Batch) -> Pyramid:
+        # Its own context: weights that autocast caches without gradients would stay without.
+        with mixed_precision(self.device, self.dtype):
+            return self.pipeline.sample(conditions, batch.seeds)
+
+    def _rewards(self, latent: Tensor, batch: Batch) -> Tensor:
+        with mixed_precision(self.device, self.dtype):
+            return self.reward(self.pipeline.tokenizer.decode(latent), batch)[:, 0]
+
+    def validate(self, batches: Iterable[list[Example]]) -> Validation:
+        tally, grid = Tally(), None
+        for examples in filter(None, batches):
+            tally.add(**self._losses(examples))
+            grid = grid or self.sample_grid(Batch.stack(examples[:6], self.device))
+        totals = tally.gather(self.world)
+        return Validation(totals.means(), totals.mean("loss"), grid)
+
+
+def main(argv: list[str]) -> None:
+    train(parse_config(PolishConfig, argv, "stylevar polish"), PolishTrainer)
+
+
+if __name__ == "__main__":
+    run_command(main)
