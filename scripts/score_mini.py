@@ -51,7 +51,7 @@ class ScoreConfig(ModelOptions, Controls):
     rows: dict[str, list[str]] = field(default_factory=lambda: {"mini": ["mini"]})
     """Each row's label and models: a checkpoint, adain:DECODER, efdm:DECODER, gatys, content,
     histogram, teacher, or tokenized:CKPT for the teacher's picture after that tokenizer."""
-    pairs: int = 240
+    pairs: int = 200
     """Pairs to score."""
     size: int | None = 128
     """The models' side."""

@@ -1,5 +1,6 @@
 """Finding the triplets in a data set's folder, in each layout that people have."""
 
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,10 +41,11 @@ def _role_folders(root: Path) -> Iterator[Triplet]:
         folder: {_stem_within(path, folder): path for path in find_images(folder)}
         for folder in (contents, styles)
     }
+    shared = functools.cache(Path.joinpath)  # many items have the same content or style
     for target in find_images(targets):
         content, joined, style = target.stem.partition("&&")
         if joined:
-            yield Triplet(target.stem, contents / content, styles / style, target)
+            yield Triplet(target.stem, shared(contents, content), shared(styles, style), target)
         else:
             name = _stem_within(target, targets)
             paths = (found.get(name, folder / target.name) for folder, found in by_stem.items())

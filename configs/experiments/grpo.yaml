@@ -1,0 +1,9 @@
+# GRPO against the SFT model that it started from.
+temperature: 1
+out: runs/experiments/grpo
+rows:
+  SFT: [runs/mini/sft/latest.pth]
+  GRPO:
+    - runs/experiments/grpo-0/latest.pth
+    - runs/experiments/grpo-1/latest.pth
+    - runs/experiments/grpo-2/latest.pth
