@@ -1,14 +1,12 @@
 """Whether outputs keep their own content and take their own style, pair by pair."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.eval.benchmarks import Item
 from stylevar.models.perceptual.backbone import load_backbone
-from stylevar.models.perceptual.content_style import describe, log_score, losses
-from stylevar.utils.images import load_square, luminance
-from stylevar.utils.seeds import generator
+from stylevar.models.perceptual.content_style import describe, layouts, log_score, losses, palettes
+from stylevar.utils.images import load_square
 
 
 class Pairs:
@@ -25,8 +23,9 @@ class Pairs:
 
     def resemblance(self, outputs: Tensor) -> dict[str, Tensor]:
         """Measures that need no network, each (N,)."""
-        correlations = _shapes(outputs.cpu()) @ _shapes(self.contents.cpu()).T
-        distances = torch.cdist(_palettes(outputs.cpu()), _palettes(self.styles.cpu()), p=1)
+        correlations = (layouts(outputs) @ layouts(self.contents).T).cpu()
+        ours, theirs = (torch.stack(list(map(palettes, x))).cpu() for x in (outputs, self.styles))
+        distances = torch.cdist(ours, theirs, p=1)
         return {
             "correlation": correlations.diagonal().clone(),
             "own content": _own_is_nearest(-correlations, 8),
@@ -65,21 +64,6 @@ class Judges:
             values.setdefault("reward", log_score(by_pair, content_weight))
             values[f"gram {label}"] = by_pair[:, 1:].clone()
         return values
-
-
-def _shapes(images: Tensor) -> Tensor:
-    """Unit vectors whose products are the correlations of the images' luminance."""
-    luma = torch.stack([luminance(image).flatten() for image in images])
-    return F.normalize(luma - luma.mean(1, keepdim=True))
-
-
-def _palettes(images: Tensor) -> Tensor:
-    """Vectors whose L1 distances are sliced Wasserstein distances between the pixels' colours."""
-    directions = F.normalize(torch.randn(16, 3, generator=generator("palette"))).numpy()
-    step = images[0, 0].numel() // 64
-    projected = directions @ images.flatten(2).numpy()
-    projected.sort()  # several times faster than PyTorch's
-    return torch.from_numpy(projected[..., step // 2 :: step]).flatten(1)
 
 
 def _own_is_nearest(distances: Tensor, among: int) -> Tensor:

@@ -23,7 +23,7 @@ train sft colour --vae_ckpt "$runs/tokenizer/latest.pth" "$@"
 train train-tokenizer sharpen --ckpt "$runs/tokenizer/latest.pth" "$@"
 train sft sft --ckpt "$runs/colour/latest.pth" --vae_ckpt "$runs/sharpen/latest.pth" "$@"
 train polish polish --ckpt "$runs/sft/latest.pth" "$@"
-stylevar export --ckpt "$runs/polish/latest.pth" --out "$runs/sft.pth" --half
+stylevar export --ckpt "$runs/polish/latest.pth" --out "$runs/sft.pth" --half --temperature 0.3
 train grpo grpo --ckpt "$runs/sft.pth" "$@"
 stylevar export --ckpt "$runs/grpo/latest.pth" --base "$runs/sft.pth" --out "$runs/grpo.pth" --half
 stylevar merge --sft_ckpt "$runs/sft.pth" --grpo_ckpt "$runs/grpo.pth" --out "$runs/merged.pth"

@@ -215,6 +215,8 @@ def test_rewards_prefer_what_they_should(networks):
         ({"name": "l1"}, 2),
         ({"content_weight": 0}, 1),
         ({"content_weight": 9}, 0),
+        ({"content_weight": 9, "palette_weight": 500}, 1),
+        ({"content_weight": 0, "layout_weight": 50}, 0),
     ]:
         config = RewardConfig(**{"name": "content_style"} | settings, networks=resnet)
         assert load_reward(config, CPU, torch.float32)(outputs, batch).argmax() == best

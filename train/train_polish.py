@@ -24,7 +24,7 @@ from stylevar.utils.config import parse_config
 from stylevar.utils.datasets import Batch, Example, Preprocess, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_positive, run_command
+from stylevar.utils.errors import require, require_between, run_command
 
 
 @dataclass
@@ -35,12 +35,14 @@ class PolishConfig(StageConfig):
     style_augment: Augment = field(default_factory=Augment)
     sampling: Sampling = field(default_factory=Sampling)
     reward: RewardConfig = field(default_factory=lambda: RewardConfig("content_style", 1.0))
+    scale_decay: float = 0.7
+    """Each scale gets this share of the next one's gradient, as later scales undo its changes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.ckpt, "give the model to polish with --ckpt")
         require(not self.reward.needs_target, "polishing needs the content_style reward")
-        require_positive(self.sampling, "temperature")
+        require_between(self, 0, 1, "scale_decay")
 
 
 class PolishTrainer(StageTrainer):
@@ -54,6 +56,8 @@ class PolishTrainer(StageTrainer):
             config.data, preprocess, config.val_fraction, config.split_by
         )
         self.reward = load_reward(config.reward, self.device, self.dtype)
+        later_scales = len(self.transformer.scales) - 1 - self.transformer.levels
+        self.shares = (config.scale_decay**later_scales)[:, None]
         self.optimizer = Optimizer(self.transformer, config.optim, world)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
@@ -73,7 +77,7 @@ class PolishTrainer(StageTrainer):
                 checkpointing=self.config.activation_checkpointing,
             )
         probabilities = logits.softmax(-1)
-        expected = quantizer.compose(probabilities @ quantizer.codebook)
+        expected = quantizer.compose(self.shares * (probabilities @ quantizer.codebook))
         # The picture is the sampled one; its gradient goes to each token's mean code vector.
         rewards = self._rewards(pyramid.sums[-1] + (expected - expected.detach()), batch)
         return {"loss": -rewards, "confidence": probabilities.detach().amax(-1).mean((1, 2))}

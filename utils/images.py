@@ -106,8 +106,9 @@ def load_square(source: ImageSource, size: int) -> Tensor:
 
 
 def luminance(image: Tensor) -> Tensor:
-    """(3, H, W) to (1, H, W)."""
-    return torch.tensordot(image.new_tensor([0.299, 0.587, 0.114]), image, dims=1)[None]
+    """(..., 3, H, W) to (..., 1, H, W)."""
+    weights = image.new_tensor([[0.299, 0.587, 0.114]])
+    return (weights @ image.flatten(-2)).unflatten(-1, image.shape[-2:])
 
 
 def to_image(pixels: Tensor) -> Image.Image:

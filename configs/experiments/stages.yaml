@@ -1,5 +1,5 @@
 # What each stage of the bundled model's recipe adds, and what its teacher and tokenizer allow.
-temperature: 0.5
+temperature: 0.3
 out: runs/experiments/stages
 rows:
   Colour: [runs/mini/colour/latest.pth]

@@ -1,11 +1,14 @@
-"""The score that needs no target: a picture's closeness to a content and to a style."""
+"""A picture's closeness to a content and to a style, which needs no target."""
 
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.models.perceptual.backbone import Backbone, gram, squared_error
+from stylevar.utils.images import luminance
+from stylevar.utils.seeds import generator
 
 
 def describe(backbone: Backbone, images: Tensor) -> list[Tensor]:
@@ -29,3 +32,17 @@ def log_score(losses: Tensor, content_weight: float) -> Tensor:
     """
     logs = losses.clamp_min(1e-20).log()
     return -(logs[:, 1:].mean(1) + content_weight * logs[:, 0])
+
+
+def layouts(images: Tensor) -> Tensor:
+    """Unit vectors whose products are the correlations of the images' luminance: (..., H W)."""
+    luma = luminance(images).flatten(-3)
+    return F.normalize(luma - luma.mean(-1, keepdim=True), dim=-1)
+
+
+def palettes(images: Tensor) -> Tensor:
+    """Vectors whose L1 distances are sliced Wasserstein distances between the pixels' colours."""
+    directions = F.normalize(torch.randn(16, 3, generator=generator("palette"))).to(images)
+    ranked = (directions @ images.flatten(-2)).sort().values
+    step = max(ranked.shape[-1] // 64, 1)
+    return ranked[..., step // 2 :: step].flatten(-2)
