@@ -25,7 +25,11 @@ class MergeCommand:
 def main(argv: list[str]) -> None:
     config = parse_config(MergeCommand, argv, "stylevar merge")
     require(all(vars(config).values()), "give --sft_ckpt, --grpo_ckpt and --out")
-    base, adapter, out = catalog.locate(config.sft_ckpt), Path(config.grpo_ckpt), Path(config.out)
+    base, adapter, out = (
+        catalog.locate(config.sft_ckpt),
+        catalog.locate(config.grpo_ckpt),
+        Path(config.out),
+    )
     check_output(out, [base, adapter])
     merged, verified = merge_adapter(base, adapter)
     assert merged.transformer is not None

@@ -12,6 +12,8 @@ _PACKAGED = Path(stylevar.ckpt.__file__).parent
 PROJECT_DIR = _PACKAGED.parent  # the checkout, or the installed package
 _AUTHORS = "Senfier-LiqiJing/StyleVAR"
 
+_BUNDLED = {"mini": "grpo.pth", "mini-grpo": "grpo.pth", "mini-sft": "sft.pth"}
+
 # name: (repository on Hugging Face, file)
 RELEASED = {
     "vae": (_AUTHORS, "vae_ch160v4096z32.pth"),
@@ -39,9 +41,9 @@ def default_checkpoint() -> str:
 
 
 def locate(ckpt: str | os.PathLike[str]) -> Path:
-    """The file that a name (`mini`, `sft`, `grpo`, `var`, `vae`) or a path stands for."""
-    if ckpt == "mini":
-        return _PACKAGED / "mini" / "model.pth"
+    """The file that a name, such as `mini` or `sft`, or a path stands for."""
+    if isinstance(ckpt, str) and ckpt in _BUNDLED:
+        return _PACKAGED / "mini" / _BUNDLED[ckpt]
     if isinstance(ckpt, str) and ckpt in RELEASED:
         path = released_path(ckpt)
         require(path.exists(), f"{path}: not downloaded; run `stylevar download {ckpt}`")

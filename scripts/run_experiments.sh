@@ -10,8 +10,11 @@ shift 2
 # three_seeds NAME COMMAND CONFIG [FLAGS]
 three_seeds() {
     for seed in 0 1 2; do
+        run="runs/experiments/$1-$seed"
         stylevar "$2" --config "configs/experiments/$3.yaml" --data "$PHOTOS" "$PAINTINGS" \
-            --seed "$seed" --out_dir "runs/experiments/$1-$seed" "${@:4}"
+            --seed "$seed" --out_dir "$run" "${@:4}"
+        [ "$2" != grpo ] || stylevar merge --sft_ckpt runs/mini/sft/latest.pth \
+            --grpo_ckpt "$run/latest.pth" --out "$run/merged.pth"
     done
 }
 
@@ -30,8 +33,13 @@ for experiment in "$@"; do
                 stylevar train-decoder --config configs/mini/decoder.yaml --rule "$rule" \
                     --data "$PHOTOS" "$PAINTINGS" --out_dir "runs/mini/$rule"
             done
+            # The same rows on the shipped examples, whose pictures may be shown.
+            score --config configs/experiments/baselines.yaml --out runs/experiments/examples \
+                --photos data/examples/content --paintings data/examples/style \
+                --val_fraction 1 --pairs 8 >/dev/null
             ;;
         *) echo "error: no experiment is called $experiment" >&2 && exit 2 ;;
     esac
     score --config "configs/experiments/$experiment.yaml"
 done
+"$PYTHON" scripts/plot_curves.py

@@ -24,7 +24,7 @@ from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.utils.checkpoint import fingerprint, read_file, write_file
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import keep_freed_memory, pick_device, pick_dtype
-from stylevar.utils.errors import require, run_command
+from stylevar.utils.errors import require, require_positive, run_command
 from stylevar.utils.files import write_text
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.images import save_image
@@ -53,6 +53,8 @@ class ScoreConfig(ModelOptions, Controls):
     histogram, teacher, or tokenized:CKPT for the teacher's picture after that tokenizer."""
     pairs: int = 200
     """Pairs to score."""
+    val_fraction: float = 0.1
+    """The share that training held out; 1 for folders that it never saw."""
     size: int | None = 128
     """The models' side."""
     judges: dict[str, str] = field(
@@ -74,9 +76,11 @@ def main(argv: list[str]) -> None:
     config = parse_config(ScoreConfig, argv, "score_mini.py")
     require(config.photos and config.paintings, "give --photos and --paintings")
     require(config.size and config.rows, "size and rows cannot be empty")
+    require_positive(config, "pairs", "val_fraction")
     keep_freed_memory()
     roots = {"coco_root": Path(config.photos), "wikiart_root": Path(config.paintings)}
-    items = load_benchmarks(roots, BenchmarkConfig(num=config.pairs, val_fraction=0.1))[0].items
+    drawn = BenchmarkConfig(num=config.pairs, val_fraction=config.val_fraction)
+    items = load_benchmarks(roots, drawn)[0].items
     scorer = Scorer(config, Pairs(items, config.size or 0, pick_device(config.device)))
     rows = {label: list(map(scorer.score, models)) for label, models in config.rows.items()}
     tables = _tables(rows, scorer.score("histogram"), list(config.judges))

@@ -10,7 +10,8 @@ from helpers import CPU, ROOT, failure, reference, reference_weights, run, save_
 from test_parity import close, teacher_forced
 
 from stylevar import InputError
-from stylevar.models.loading import load_pipeline
+from stylevar.models import catalog
+from stylevar.models.loading import load_pipeline, whole_transformer
 from stylevar.models.stored import read_stored
 
 VAE = "vae_ch160v4096z32.pth"
@@ -189,7 +190,8 @@ def test_an_exported_adapter_loads_with_the_base_beside_it(tiny, triplets, tmp_p
     run(*export)
     run(*merge(base, tmp_path / "latest.pth", whole))
     assert adapter.stat().st_size < base.stat().st_size / 4
-    torch.testing.assert_close(*(load(p).transformer.state_dict() for p in (adapter, whole)))
+    weights = (dict(whole_transformer(read_stored(path))[1]) for path in (adapter, whole))
+    torch.testing.assert_close(*weights)
     run(*smoke("grpo", triplets, tmp_path, "--ckpt", base, "--max_steps", 4))
     assert "merged into its base" in failure(*export)
     save_tiny_model(base, seed=1)
@@ -204,6 +206,8 @@ def test_an_exported_adapter_loads_with_the_base_beside_it(tiny, triplets, tmp_p
 def test_the_bundled_model_is_small_and_in_format_1():
     files = list((ROOT / "ckpt" / "mini").iterdir())
     assert sum(path.stat().st_size for path in files) <= 15_000_000
-    assert torch.load(ROOT / "ckpt" / "mini" / "model.pth")["stylevar_format"] == 1
+    assert {torch.load(path)["stylevar_format"] for path in files if path.suffix == ".pth"} == {1}
+    base, tuned = (read_stored(catalog.locate(name)) for name in ("mini-sft", "mini-grpo"))
+    assert base.adapter is None and tuned.adapter.base == base.fingerprint()
     pipeline = load("mini")
     assert pipeline.size >= 128 and pipeline.transformer.config.content_skip

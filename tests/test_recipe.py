@@ -1,6 +1,5 @@
 """The bundled model's configs, and the script that scores it."""
 
-
 import pytest
 import score_mini
 import torch

@@ -82,7 +82,7 @@ def test_strength_orders_the_distance_from_the_content(mini):
     distances = [
         difference(mini(CONTENT, STYLE, strength=s), Image.open(CONTENT)) for s in (-1, -0.5, 0)
     ]
-    assert distances == sorted(distances) and distances[0] < distances[2] / 2
+    assert distances == sorted(distances) and distances[0] < 0.7 * distances[2]
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,19 @@
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
-from stylevar.utils.files import atomic_write
+from stylevar.utils.files import atomic_write, write_text
+
+
+def read_rows(folder: Path) -> list[dict[str, Any]]:
+    """A run's metrics, without a last row that was cut short."""
+    path = folder / "metrics.jsonl"
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith(b"\n")]
 
 
 class RunLog:
@@ -16,11 +24,8 @@ class RunLog:
     def __init__(self, folder: Path, step: int) -> None:
         self.folder = folder
         path = folder / "metrics.jsonl"
-        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-        rows = (json.loads(line) for line in lines if line.endswith(b"\n"))
-        self.rows = [row for row in rows if row["step"] <= step]
-        with atomic_write(path) as file:
-            file.writelines(lines[: len(self.rows)])
+        self.rows = [row for row in read_rows(folder) if row["step"] <= step]
+        write_text(path, "".join(json.dumps(row) + "\n" for row in self.rows))
         self.file = path.open("a", buffering=1, encoding="utf-8")
         self.board = SummaryWriter(folder / "tensorboard", purge_step=step + 1)
 

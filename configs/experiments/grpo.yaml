@@ -4,6 +4,6 @@ out: runs/experiments/grpo
 rows:
   SFT: [runs/mini/sft/latest.pth]
   GRPO:
-    - runs/experiments/grpo-0/latest.pth
-    - runs/experiments/grpo-1/latest.pth
-    - runs/experiments/grpo-2/latest.pth
+    - runs/experiments/grpo-0/merged.pth
+    - runs/experiments/grpo-1/merged.pth
+    - runs/experiments/grpo-2/merged.pth
