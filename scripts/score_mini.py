@@ -3,6 +3,7 @@
 A row may hold several models, one per training seed. Each pair's values are averaged over them.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -155,7 +156,8 @@ def _tables(rows: dict[str, list[Values]], histogram: Values, judges: list[str])
         if first is None:
             first = compared
             continue
-        by_seed = ", ".join(f"{(seed['reward'] - first[0]).mean():+.3f}" for seed in seeds)
+        twins = zip(seeds, itertools.cycle(next(iter(rows.values()))))
+        by_seed = ", ".join(f"{(a['reward'] - b['reward']).mean():+.3f}" for a, b in twins)
         changes = (estimate((a - b).tolist()) for a, b in zip(compared, first, strict=True))
         cells = [f"{e.mean:+.3f} [{e.low:+.3f}, {e.high:+.3f}]" for e in changes]
         differences.append([markdown_text(label), cells[0], by_seed, *cells[1:]])
