@@ -1,5 +1,6 @@
 """The next-scale transformer. It takes features and holds no tokenizer."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -102,7 +103,11 @@ class StyleVAR(nn.Module):
 
     def summarize(self, encoder: nn.Module, images: Tensor) -> Tensor:
         """Images in [0, 1] through one of the two ResNets and `feat_emb`: (B, C)."""
-        pooled = encoder((images * 2 - 1).contiguous(memory_format=torch.channels_last))
+        # Up to 16 px the last stage starts from one pixel, for which PyTorch's strided bfloat16
+        # convolution on the CPU returns uninitialised memory as weight gradients.
+        one_pixel = images.shape[-1] <= 16
+        with mixed_precision(images.device, torch.float32) if one_pixel else nullcontext():
+            pooled = encoder((images * 2 - 1).contiguous(memory_format=torch.channels_last))
         return self.feat_emb(pooled.flatten(1)).float()
 
     def conditions(self, content: Encoded, style: Encoded) -> Conditions:

@@ -132,6 +132,16 @@ def test_the_quantizer_ignores_mixed_precision():
     assert_close(mixed, quantizer.encode(latent), rtol=0, atol=0)
 
 
+def test_mixed_precision_gives_no_gradient_to_kernel_weights_that_see_only_padding():
+    model = tiny_pipeline().transformer
+    kernel = model.style_encoder[-2][0].conv1.weight
+    for seed in range(20):
+        with mixed_precision(kernel.device, torch.bfloat16):
+            vectors = model.summarize(model.style_encoder, pairs(4, seed)[0])
+        (gradient,) = torch.autograd.grad(vectors.square().sum(), kernel)
+        assert gradient.count_nonzero() == gradient[..., 1, 1].count_nonzero() > 0
+
+
 def test_a_new_adapter_is_neutral_a_disabled_one_absent_and_merging_exact():
     pipeline, tokens = tiny_pipeline(), some_tokens()
     base = logits_for(pipeline, tokens)
