@@ -115,6 +115,18 @@ def test_a_signal_saves_the_step_under_way(commands, tmp_path, monkeypatch, numb
     assert torch.load(tmp_path / "latest.pth")["training"]["step"] == 3
 
 
+def test_a_gradient_that_is_not_finite_is_reported_and_changes_no_weight(
+    commands, tmp_path, monkeypatch, capsys
+):
+    run(*commands["decoder"](tmp_path, "--max_steps", 1))
+    before = tensors_in(torch.load(tmp_path / "latest.pth"))
+    monkeypatch.setattr(torch.nn.utils, "get_total_norm", lambda _: torch.tensor(torch.nan))
+    run(*commands["decoder"](tmp_path, "--max_steps", 2))
+    assert "Step 2 made no update" in capsys.readouterr().out
+    assert_close(tensors_in(torch.load(tmp_path / "latest.pth")), before, rtol=0, atol=0)
+    assert "diverged" in failure(*commands["decoder"](tmp_path, "--max_steps", 30))
+
+
 def test_a_run_leaves_its_records_and_prunes(commands, tmp_path):
     run(*commands["sft"](tmp_path))
     names = {path.name for path in tmp_path.iterdir() if path.name[0] != "."}

@@ -128,6 +128,8 @@ class Run:
         metrics = {"loss": math.nan} | self.trainer.step(batch, self.step, lr)
         metrics |= {"lr": lr, "unreadable": len(self.unreadable.problems)}
         self.failed_steps = 0 if math.isfinite(metrics["grad_norm"]) else self.failed_steps + 1
+        if self.failed_steps:
+            self.world.say(f"Step {self.step} made no update: its gradient is not finite")
         require(
             self.failed_steps < _MAX_FAILED_STEPS,
             f"training diverged: no finite gradient in {self.failed_steps} steps; lower optim.lr",
