@@ -95,10 +95,12 @@ def main(argv: list[str]) -> None:
     measures, methods = _load_measures(config), _load_methods(config)
     checkpoints = [method for method in methods if isinstance(method, StyleVARMethod)]
     size = config.size or (checkpoints[0].size if checkpoints else 256)
-    notes = [
-        _PROTOCOLS[config.protocol],
-        *(n for c in checkpoints for n in _caveats(c, size, config)),
-    ]
+    notes = [_PROTOCOLS[config.protocol]]
+    for model in checkpoints:
+        if model.size != size:
+            notes.append(f"{model.label} draws at {model.size} px and was resized.")
+    for method in () if paper else methods:
+        notes += _check_splits(method, config, "coco_root" in roots)
     write_items(out_dir, benchmarks)
     controls = Controls(**{f.name: getattr(config, f.name) for f in dataclasses.fields(Controls)})
     items = [item for benchmark in benchmarks for item in benchmark.items]
@@ -160,22 +162,24 @@ def _load_methods(config: EvalConfig) -> list[Method[Any, Any]]:
     return methods
 
 
-def _caveats(method: StyleVARMethod, size: int, config: EvalConfig) -> list[str]:
-    """What a reader must know of a checkpoint. One that saw our items is refused if it says so."""
+def _check_splits(method: Method[Any, Any], config: EvalConfig, unpaired: bool) -> list[str]:
+    """Refuse a method that was trained on our items. Returns a caveat if that is not known."""
     caveats = []
-    if method.size != size:
-        caveats.append(f"{method.label} draws at {method.size} px and was resized.")
-    for split in method.splits if config.protocol == "held_out" else ():
+    for split in method.splits:
         if split == UNKNOWN_SPLIT:
             caveats.append(
                 f"{method.label} was trained on another split, as the released checkpoints were, "
                 "so these items are not held out from it."
             )
             continue
+        plain_folders = split["by"] == "image"  # which `split_by` does not affect
+        if plain_folders and not unpaired:
+            continue
+        by = config.split_by if plain_folders else split["by"]
         require(
-            split["by"] == config.split_by and split["fraction"] >= config.val_fraction,
-            f"{method.path}: was trained on some of these items; it held out only those of "
-            f"--split_by {split['by']} --val_fraction {split['fraction']}",
+            by == config.split_by and split["fraction"] >= config.val_fraction,
+            f"{method.label}: was trained on some of these items; it held out only those of "
+            f"--split_by {by} --val_fraction {split['fraction']}",
         )
     return caveats
 

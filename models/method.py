@@ -29,6 +29,7 @@ class Method(ABC, Generic[Content, Style]):
     label: str  # the name to report, with anything about its weights that a reader must know
     device: torch.device
     size: int
+    splits: Sequence[dict[str, Any]] = ()  # what each stage of its training held out
 
     def canvas(self, width: int, height: int) -> tuple[int, int]:
         """The size at which an image is read and painted: a shorter side of `size`.

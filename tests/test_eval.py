@@ -155,6 +155,20 @@ def test_what_cannot_be_scored_honestly_stops_before_any_image(evaluate, tiny, t
     assert not (tmp_path / "out").exists()
 
 
+def test_a_decoder_is_refused_only_where_it_saw_the_items(evaluate, unpaired, networks, tmp_path):
+    out, encoder = tmp_path / "decoder", ["--encoder", networks / "resnet18.pth"]
+    train = smoke("train-decoder", unpaired, out, *encoder)
+    run(*train, "--max_steps", 1, "--val_fraction", 0.2)
+    run(*train, "--max_steps", 2, "--val_fraction", 0.5, "--resume", out / "latest.pth")
+    adain = evaluate("out", "--also_adain", "--adain_decoder", out / "latest.pth", "--size", 32)
+    pairs = ["--coco_root", unpaired[0], "--wikiart_root", unpaired[1]]
+    message = failure(*adain, *pairs)
+    assert "AdaIN" in message and "--val_fraction 0.2" in message
+    for harmless in ([], [*pairs, "--val_fraction", 0.2, "--split_by", "content"]):
+        run(*adain, *harmless)
+        assert "AdaIN" in (tmp_path / "out" / "table.md").read_text()
+
+
 def test_data_is_found_and_released_checkpoints_get_their_caveat(
     released, triplets, tmp_path, capsys
 ):

@@ -18,7 +18,7 @@ from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
 from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
@@ -61,6 +61,8 @@ class DecoderTrainer(Trainer[Example]):
         self.encoder.to(self.device)
         channels = self._features(torch.zeros(1, 3, 32, 32, device=self.device))[-1].shape[1]
         self.described = DecoderConfig(channels, config.width, config.rule, config.encoder, known)
+        by = "image" if isinstance(self.train_set, UnpairedSet) else "item"
+        self.described.splits = [{"by": by, "fraction": config.val_fraction}]
         self.decoder = make_decoder(self.described)
         for layer in self.decoder[:-1]:
             if isinstance(layer, nn.Conv2d):  # PyTorch's default fades out over nine plain layers
@@ -113,6 +115,8 @@ class DecoderTrainer(Trainer[Example]):
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.decoder, checkpoint["decoder"])
+        earlier = DecoderConfig(**checkpoint["decoder"]["config"]).splits
+        self.described.splits = earlier + [s for s in self.described.splits if s not in earlier]
 
 
 def main(argv: list[str]) -> None:

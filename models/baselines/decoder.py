@@ -1,7 +1,8 @@
 """The decoder that AdaIN, EFDM and their variants share, and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -21,6 +22,7 @@ class DecoderConfig:
     rule: str | None = None
     encoder: str = ADAIN_ENCODER
     encoder_fingerprint: str | None = None
+    splits: list[dict[str, Any]] = field(default_factory=list)
 
 
 def make_decoder(config: DecoderConfig) -> nn.Sequential:

@@ -31,7 +31,7 @@ class FeatureMatching(Method[Tensor, Tensor]):
     ) -> None:
         self.rule, self.size, self.device, self.dtype = rule, size, device, dtype
         self.decoder, config, path = load_decoder(decoder)
-        encoder = encoder or config.encoder
+        encoder, self.splits = encoder or config.encoder, config.splits
         self.encoder = load_backbone(encoder)
         self.fingerprints = [fingerprint(m.state_dict()) for m in (self.encoder, self.decoder)]
         if config.encoder_fingerprint:
