@@ -86,6 +86,16 @@ def make_triplets(root, count):
     return root
 
 
+def make_domains(root, domains):
+    """Seven cats and seven dogs in each domain."""
+    for place, domain in enumerate(domains):
+        for label, name in enumerate(("cat", "dog")):
+            (folder := root / domain / name).mkdir(parents=True)
+            for index in range(7):
+                picture(100 * place + 10 * label + index).save(folder / f"{index}.png")
+    return root
+
+
 def read_metrics(out_dir):
     return [json.loads(line) for line in (out_dir / "metrics.jsonl").read_text().splitlines()]
 

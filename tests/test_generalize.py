@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import failure, picture, read_metrics, run, smoke, tensors_in
+from helpers import failure, make_domains, picture, read_metrics, run, smoke, tensors_in
 
 from stylevar.models.baselines.mixing import EFDMix, MixStyle
 from stylevar.utils.checkpoint import read_file
@@ -67,12 +67,7 @@ def test_cross_domain_partners_are_a_permutation_into_the_other_half(count):
 
 @pytest.fixture
 def data(tmp_path):
-    for place, domain in enumerate(DOMAINS):
-        for label, name in enumerate(("cat", "dog")):
-            (folder := tmp_path / "data" / domain / name).mkdir(parents=True)
-            for index in range(7):
-                picture(100 * place + 10 * label + index).save(folder / f"{index}.png")
-    return tmp_path / "data"
+    return make_domains(tmp_path / "data", DOMAINS)
 
 
 @pytest.fixture(autouse=True)
