@@ -18,7 +18,7 @@ from typing import Any, Literal
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from stylevar.bench_jobs import Workshop
+from stylevar.bench_jobs import BenchJobs
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import device_name, pick_device, pick_dtype
 from stylevar.utils.errors import require, require_positive
@@ -74,10 +74,10 @@ def main(argv: list[str]) -> None:
     print("| --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         sizes = (config.depth, config.batch_size, config.group_size)
-        workshop = Workshop(Path(folder), *sizes, config.device, config.dtype)
-        _in_new_process(workshop.write_stand_ins)
+        bench_jobs = BenchJobs(Path(folder), *sizes, config.device, config.dtype)
+        _in_new_process(bench_jobs.write_stand_ins)
         for job in config.jobs:
-            print(_in_new_process(_measure, workshop, job, config.repeats, rate), flush=True)
+            print(_in_new_process(_measure, bench_jobs, job, config.repeats, rate), flush=True)
 
 
 def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
@@ -86,11 +86,11 @@ def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
-def _measure(workshop: Workshop, job: str, repeats: int, rate: float) -> str:
+def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> str:
     """A row of the table."""
-    device = pick_device(workshop.device)
+    device = pick_device(bench_jobs.device)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        call, count, unit = getattr(workshop, job)()
+        call, count, unit = getattr(bench_jobs, job)()
         packed = (
             {torch.ops.mkldnn._linear_pointwise: _linear_flops}
             if torch.backends.mkldnn.is_available()

@@ -14,26 +14,26 @@ import torchvision
 from PIL import Image
 
 from stylevar.eval import eval_grpo
-from stylevar.models.autoencoder import TokenizerConfig
 from stylevar.models.baselines.decoder import DecoderConfig, make_decoder
+from stylevar.models.checkpoints.format import Network, Stored
 from stylevar.models.initialize import initialize
 from stylevar.models.options import GatysOptions, MethodName
 from stylevar.models.perceptual.backbone import load_backbone
-from stylevar.models.stored import Network, Stored
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.settings import Settings
 from stylevar.stylizer import Job, Stylizer
-from stylevar.train.reward import RewardConfig
+from stylevar.train.grpo.reward import RewardConfig
 from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.train.trainer import Trainer
 from stylevar.utils.checkpoint import fingerprint, model_section, write_checkpoint, write_file
-from stylevar.utils.datasets import Preprocess, open_pairs
+from stylevar.utils.data.datasets import Preprocess, open_pairs
+from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import keep_freed_memory, pick_device
 from stylevar.utils.distributed import World
 from stylevar.utils.images import save_image, to_image
-from stylevar.utils.loader import Loader
 
 _TRIPLETS = 16
 
@@ -47,7 +47,7 @@ class Timed(NamedTuple):
 
 
 @dataclass
-class Workshop:
+class BenchJobs:
     """Builds each job on the files in `folder`. Every call of a job gets images that are new."""
 
     folder: Path
@@ -66,7 +66,7 @@ class Workshop:
         torch.nn.init.normal_(tokenizer.quantizer.codebook, std=0.1)
         stored = Stored(Network(model.config, model.state_dict()))
         stored.tokenizer = Network(tokenizer.config, tokenizer.state_dict())
-        stored.write(self.folder / "model.pth", released=False)
+        stored.write(self.folder / "model.pth", released_layout=False)
         vgg = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["E"])
         write_file(vgg.state_dict(prefix="features."), encoder := self.folder / "vgg.pth")
         known = fingerprint(load_backbone(str(encoder)).state_dict())

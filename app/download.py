@@ -2,7 +2,7 @@
 
 import argparse
 
-from stylevar.models import catalog
+from stylevar.models.checkpoints import catalog
 from stylevar.utils.errors import require
 
 

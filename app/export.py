@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from stylevar.models import catalog
-from stylevar.models.loading import whole_transformer
-from stylevar.models.stored import Network, Stored, read_stored
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import Network, Stored, read_stored
+from stylevar.models.checkpoints.load import whole_transformer
 from stylevar.utils.checkpoint import Weights, fingerprint
 from stylevar.utils.config import parse_config
 from stylevar.utils.errors import InputError, naming, require

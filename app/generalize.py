@@ -17,13 +17,13 @@ from stylevar.train.train_classifier import (
     ClassifierTrainer,
     MixingName,
 )
-from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import read_file
 from stylevar.utils.config import parse_config
-from stylevar.utils.domains import Domains, LabelledSet, find_domains
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.domains import Domains, LabelledSet, find_domains
+from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.errors import require, require_positive
 from stylevar.utils.files import write_text
-from stylevar.utils.loader import Loader, Unreadable
 
 
 @dataclass

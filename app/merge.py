@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from stylevar.models import catalog, convert
-from stylevar.models.merging import merge_adapter
+from stylevar.models.checkpoints import catalog, released
+from stylevar.models.checkpoints.merge import merge_adapter
 from stylevar.utils.config import parse_config
 from stylevar.utils.errors import require
 from stylevar.utils.files import check_output
@@ -33,7 +33,7 @@ def main(argv: list[str]) -> None:
     check_output(out, [base, adapter])
     merged, verified = merge_adapter(base, adapter)
     assert merged.transformer is not None
-    merged.write(out, released=convert.fits_released_layout(merged.transformer.config))
+    merged.write(out, released_layout=released.fits_released_layout(merged.transformer.config))
     print(f"Wrote {out}: {merged.note}")
     if not verified:
         print(f"{adapter} has no fingerprint of its base, so only the shapes could be checked")

@@ -89,7 +89,7 @@ def _stylize_files(config: StylizeConfig, inputs: list[Path]) -> None:
 
 
 def _load(config: StylizeConfig) -> "Stylizer":
-    from stylevar.models.methods import load_method
+    from stylevar.models.methods.load import load_method
     from stylevar.stylizer import Stylizer
 
     return Stylizer(load_method(config.method, config.ckpt, config))

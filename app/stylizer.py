@@ -11,10 +11,10 @@ from torch import Tensor
 
 from stylevar import finish
 from stylevar.models.baselines.color import coral
-from stylevar.models.method import Method, Request
-from stylevar.models.methods import load_method
+from stylevar.models.methods.base import Method, Request
+from stylevar.models.methods.load import load_method
+from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.models.options import MethodName, ModelOptions
-from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.settings import Settings
 from stylevar.utils.errors import InputError, require
 from stylevar.utils.grid import labelled_grid

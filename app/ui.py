@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stylevar.models import catalog
+from stylevar.models.checkpoints import catalog
 from stylevar.models.options import MethodName, ModelOptions
 from stylevar.utils.config import parse_config
 from stylevar.utils.errors import InputError, require, require_between
@@ -43,7 +43,7 @@ class Studio:
     """What the page's button does. Each method is loaded when it is first chosen."""
 
     def __init__(self, config: UIConfig, scratch: Path) -> None:
-        from stylevar.models.methods import load_method
+        from stylevar.models.methods.load import load_method
         from stylevar.stylizer import Stylizer
 
         efdm = config.efdm_decoder or config.adain_decoder

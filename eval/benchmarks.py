@@ -9,12 +9,12 @@ from typing import Literal
 from PIL import Image
 from torch import Tensor
 
-from stylevar.utils.datasets import require_triplets
+from stylevar.utils.data.datasets import require_triplets
+from stylevar.utils.data.layouts import find_triplets
+from stylevar.utils.data.splits import SplitBy, split_images, split_triplets
 from stylevar.utils.errors import require
 from stylevar.utils.images import flatten, open_image, to_tensor
-from stylevar.utils.layouts import find_triplets
 from stylevar.utils.seeds import derive_seed
-from stylevar.utils.splits import SplitBy, split_images, split_triplets
 
 _USUAL_PLACES = {
     "omnistyle_root": "omnistyle-150k",

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from stylevar.eval.benchmarks import BenchmarkConfig, find_roots, load_benchmarks
-from stylevar.eval.entrants import Entrant, ImageFolder, Painter, Unchanged
 from stylevar.eval.report import write_items, write_report
+from stylevar.eval.rows import FolderRow, MethodRow, Row, Unchanged
 from stylevar.eval.scoring import SECONDS, Result, Scorer
 from stylevar.eval.tables import Column
-from stylevar.models import catalog
-from stylevar.models.method import Method
-from stylevar.models.methods import load_method
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import UNKNOWN_SPLIT
+from stylevar.models.methods.base import Method
+from stylevar.models.methods.load import load_method
+from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.models.options import Controls, ModelOptions, Networks
 from stylevar.models.perceptual.measures import MEASURE_NAMES, Measure, Measures
-from stylevar.models.stored import UNKNOWN_SPLIT
-from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import device_name, pick_device
 from stylevar.utils.errors import (
@@ -104,16 +104,16 @@ def main(argv: list[str]) -> None:
     write_items(out_dir, benchmarks)
     controls = Controls(**{f.name: getattr(config, f.name) for f in dataclasses.fields(Controls)})
     items = [item for benchmark in benchmarks for item in benchmark.items]
-    entrants: list[Entrant] = [Painter(method, controls, config.seed, paper) for method in methods]
-    entrants += [*(ImageFolder(Path(folder), items) for folder in config.images), Unchanged()]
-    _number_twins(entrants)
+    rows: list[Row] = [MethodRow(method, controls, config.seed, paper) for method in methods]
+    rows += [*(FolderRow(Path(folder), items) for folder in config.images), Unchanged()]
+    _number_twins(rows)
 
     device = pick_device(config.device)
     scorer = Scorer(out_dir / "cache", measures, size, paper, config.batch_size, device)
     results: list[Result] = []
     unreadable: list[str] = []
     for benchmark in benchmarks:
-        scored, skipped = scorer.score(benchmark, entrants)
+        scored, skipped = scorer.score(benchmark, rows)
         results, unreadable = results + scored, unreadable + skipped
         lost = f", and {len(skipped)} unreadable ones left out" if skipped else ""
         unpaired = "" if benchmark.items[0].target else " The content stands in for the target."
@@ -124,7 +124,7 @@ def main(argv: list[str]) -> None:
     notes.append("Best is bold and second underlined; the unchanged content does not compete.")
     record = {
         "settings": dataclasses.asdict(config),
-        "methods": {entrant.label: entrant.identity for entrant in entrants},
+        "methods": {row.label: row.identity for row in rows},
         "unreadable": unreadable,
     }
     columns = [*map(_column, measures.values()), Column(SECONDS, "Seconds", False)]
@@ -184,13 +184,13 @@ def _check_splits(method: Method[Any, Any], config: EvalConfig, unpaired: bool) 
     return caveats
 
 
-def _number_twins(entrants: list[Entrant]) -> None:
+def _number_twins(rows: list[Row]) -> None:
     """Results are grouped by label, so no two rows may share one."""
     seen: Counter[str] = Counter()
-    for entrant in reversed(entrants):
-        seen[label := entrant.label] += 1
+    for row in reversed(rows):
+        seen[label := row.label] += 1
         if seen[label] > 1:
-            entrant.label = f"{label} ({seen[label]})"
+            row.label = f"{label} ({seen[label]})"
 
 
 def _column(measure: Measure) -> Column:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from stylevar.eval.benchmarks import BenchmarkConfig, Item, find_roots, load_benchmarks
-from stylevar.models import catalog
-from stylevar.models.loading import build_pipeline, find_tokenizer, load_pipeline
-from stylevar.models.merging import merge_adapter
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import read_stored
+from stylevar.models.checkpoints.load import build_pipeline, find_tokenizer, load_pipeline
+from stylevar.models.checkpoints.merge import merge_adapter
 from stylevar.models.pipeline import Pipeline
-from stylevar.models.stored import read_stored
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import pick_device, pick_dtype
 from stylevar.utils.errors import require, require_positive, run_command

@@ -1,4 +1,4 @@
-"""Making and scoring each entrant's picture for each item, with a cache of finished work."""
+"""Making and scoring each row's picture for each item, with a cache of finished work."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from stylevar.eval.benchmarks import Benchmark, Item
-from stylevar.eval.entrants import Entrant
+from stylevar.eval.rows import Row
 from stylevar.models.perceptual.measures import Measure
 from stylevar.utils.device import device_name
 from stylevar.utils.errors import InputError, require
@@ -23,7 +23,7 @@ SECONDS = "seconds"
 
 @dataclass
 class Result:
-    """One entrant's picture for one item, and its value for each measure's key."""
+    """One row's picture for one item, and its value for each measure's key."""
 
     benchmark: str
     item: Item
@@ -43,10 +43,8 @@ class Scorer:
     batch_size: int
     device: torch.device
 
-    def score(
-        self, benchmark: Benchmark, entrants: Sequence[Entrant]
-    ) -> tuple[list[Result], list[str]]:
-        """The results, and why any items were left out, which they are for every entrant."""
+    def score(self, benchmark: Benchmark, rows: Sequence[Row]) -> tuple[list[Result], list[str]]:
+        """The results, and why any items were left out, which they are for every row."""
         results, skipped = [], []
         with tqdm(desc=benchmark.name, total=len(benchmark.items), unit="item") as bar:
             for start in range(0, len(benchmark.items), self.batch_size):
@@ -57,17 +55,17 @@ class Scorer:
                     except InputError as error:
                         skipped.append(str(error))
                         bar.write(f"skipping {error}")
-                for entrant in entrants:
-                    results += self._score_batch(benchmark.name, entrant, loaded)
+                for row in rows:
+                    results += self._score_batch(benchmark.name, row, loaded)
                 bar.update(len(items))
         require(results, f"{benchmark.name}: none of its items can be read")
         return results, skipped
 
     def _score_batch(
-        self, benchmark: str, entrant: Entrant, loaded: dict[Item, dict[str, Tensor]]
+        self, benchmark: str, row: Row, loaded: dict[Item, dict[str, Tensor]]
     ) -> list[Result]:
-        paths = {item: self._path(entrant, item) for item in loaded}
-        entries = {item: self._picture(entrant, item, loaded[item], paths[item]) for item in loaded}
+        paths = {item: self._path(row, item) for item in loaded}
+        entries = {item: self._picture(row, item, loaded[item], paths[item]) for item in loaded}
         todo = [item for item in loaded if self.measures.keys() - entries[item].keys()]
         if todo:
             # Scored from the saved 8-bit picture, exactly as another system's would be.
@@ -84,7 +82,7 @@ class Scorer:
             Result(
                 benchmark,
                 item,
-                entrant.label,
+                row.label,
                 paths[item],
                 {name: entry[key] for key, name in reported.items() if key in entry},
             )
@@ -92,21 +90,21 @@ class Scorer:
         ]
 
     def _picture(
-        self, entrant: Entrant, item: Item, images: dict[str, Tensor], path: Path
+        self, row: Row, item: Item, images: dict[str, Tensor], path: Path
     ) -> dict[str, float]:
         """Make the picture at `path` unless it is finished, and return what is known of it."""
         if path.exists() and path.with_suffix(".json").exists():
             return json.loads(path.with_suffix(".json").read_bytes())
-        picture, seconds = entrant.output(item, images)
+        picture, seconds = row.output(item, images)
         save_image(to_image(picture), path)
         entry = {} if seconds is None else {SECONDS: seconds}
         _write_entry(path, entry)
         return entry
 
-    def _path(self, entrant: Entrant, item: Item) -> Path:
+    def _path(self, row: Row, item: Item) -> Path:
         files = [file_stamp(path) for path in (item.content, item.style, item.target) if path]
         setup = (self.size, self.bilinear, device_name(self.device))
-        digest = derive_seed(entrant.identity, entrant.stamp(item), item.name, files, setup)
+        digest = derive_seed(row.identity, row.stamp(item), item.name, files, setup)
         return self.cache / f"{digest:016x}.png"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from stylevar.eval.entrants import CONTROL
+from stylevar.eval.rows import CONTROL
 from stylevar.eval.summary import Differences, Estimate, Means
 
 Mark = Literal["best", "second", "plain"]

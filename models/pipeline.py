@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from stylevar.models.quantizer import Pyramid
 from stylevar.models.sampling import Sampling, decode, random_picker
 from stylevar.models.stylevar import Conditions, Encoded, StyleVAR
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.quantizer import Pyramid
+from stylevar.models.tokenizer.vqvae import VQVAE
 
 
 @dataclass

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from stylevar.models.options import check_sampling
-from stylevar.models.quantizer import Pyramid, Quantizer
 from stylevar.models.stylevar import Conditions, StyleVAR
+from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
 from stylevar.utils.seeds import generator
 
 Picker = Callable[[Tensor], Tensor]

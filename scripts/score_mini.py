@@ -18,10 +18,10 @@ from stylevar.eval.summary import estimate
 from stylevar.eval.tables import markdown_table, markdown_text
 from stylevar.models.baselines.matching import match_histogram
 from stylevar.models.baselines.texture import transfer_texture
-from stylevar.models.method import Method, Request
-from stylevar.models.methods import load_method
+from stylevar.models.methods.base import Method, Request
+from stylevar.models.methods.load import load_method
+from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.models.options import Controls, ModelOptions
-from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.utils.checkpoint import fingerprint, read_file, write_file
 from stylevar.utils.config import parse_config
 from stylevar.utils.device import keep_freed_memory, pick_device, pick_dtype

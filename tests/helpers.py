@@ -15,11 +15,11 @@ from reference.synthetic_weights import synthetic_state_dict
 from safetensors.torch import load_file
 
 from stylevar.cli import main
-from stylevar.models.autoencoder import TokenizerConfig
+from stylevar.models.checkpoints.format import Network, Stored
 from stylevar.models.pipeline import Pipeline
-from stylevar.models.stored import Network, Stored
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
@@ -134,7 +134,7 @@ def save_tiny_model(path, seed=0, **architecture):
     networks = (
         Network(m.config, m.state_dict()) for m in (pipeline.transformer, pipeline.tokenizer)
     )
-    Stored(*networks).write(path, released=False)
+    Stored(*networks).write(path, released_layout=False)
     return path
 
 

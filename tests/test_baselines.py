@@ -18,10 +18,10 @@ from torch.testing import assert_close
 
 from stylevar import InputError, Stylizer
 from stylevar.models.baselines.color import coral, transfer_palette
-from stylevar.models.baselines.feature_matching import FeatureMatching
-from stylevar.models.baselines.gatys import Gatys
 from stylevar.models.baselines.matching import RULES, match_histogram, match_sorted, rule_loss
-from stylevar.models.method import Request
+from stylevar.models.methods.base import Request
+from stylevar.models.methods.feature_matching import FeatureMatching
+from stylevar.models.methods.gatys import Gatys
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, relative_error
 from stylevar.utils.images import load_square

@@ -4,7 +4,7 @@ import pytest
 from helpers import failure, run
 
 from stylevar.bench import JOBS, _measure
-from stylevar.bench_jobs import Workshop
+from stylevar.bench_jobs import BenchJobs
 
 
 def test_the_command_prints_a_row_per_job(capsys):
@@ -17,14 +17,14 @@ def test_the_command_prints_a_row_per_job(capsys):
 
 
 @pytest.fixture(scope="module")
-def workshop(tmp_path_factory):
-    workshop = Workshop(tmp_path_factory.mktemp("bench"), 1, 2, 2, "auto", "auto")
-    workshop.write_stand_ins()
-    return workshop
+def bench_jobs(tmp_path_factory):
+    bench_jobs = BenchJobs(tmp_path_factory.mktemp("bench"), 1, 2, 2, "auto", "auto")
+    bench_jobs.write_stand_ins()
+    return bench_jobs
 
 
 @pytest.mark.parametrize("job", JOBS[1:])
-def test_each_job_runs_and_is_counted(workshop, job):
-    name, seconds, *_, share = _measure(workshop, job, 1, rate=1e9)[2:-2].split(" | ")
+def test_each_job_runs_and_is_counted(bench_jobs, job):
+    name, seconds, *_, share = _measure(bench_jobs, job, 1, rate=1e9)[2:-2].split(" | ")
     assert name.startswith(job) and float(seconds) > 0
     assert ("%" in share) == (job not in ("loader", "cold_start"))

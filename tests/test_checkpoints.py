@@ -10,9 +10,9 @@ from helpers import CPU, ROOT, failure, reference, reference_weights, run, save_
 from test_parity import close, teacher_forced
 
 from stylevar import InputError
-from stylevar.models import catalog
-from stylevar.models.loading import load_pipeline, whole_transformer
-from stylevar.models.stored import read_stored
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import read_stored
+from stylevar.models.checkpoints.load import load_pipeline, whole_transformer
 
 VAE = "vae_ch160v4096z32.pth"
 LORA_ARGS = {"lora_rank": 4, "lora_alpha": 8.0, "var_ckpt": "ckpt/sft.pth"}

@@ -14,13 +14,13 @@ from helpers import CPU, failure, make_triplets, picture, read_metrics, run, smo
 from PIL import Image
 
 from stylevar import InputError
-from stylevar.utils.augment import Augment
-from stylevar.utils.datasets import Preprocess, open_pairs
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.datasets import Preprocess, open_pairs
+from stylevar.utils.data.layouts import find_triplets
+from stylevar.utils.data.loader import Loader, Unreadable
+from stylevar.utils.data.splits import is_held_out, split_triplets
 from stylevar.utils.distributed import World
 from stylevar.utils.images import squash, to_tensor
-from stylevar.utils.layouts import find_triplets
-from stylevar.utils.loader import Loader, Unreadable
-from stylevar.utils.splits import is_held_out, split_triplets
 
 ROLES = ("content", "style", "target")
 FOUR = ["--model.blend_weights", "[0.2, 0.4, 0.6, 0.8]"]  # for the tiny tokenizer's four scales

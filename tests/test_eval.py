@@ -11,10 +11,10 @@ from PIL import Image
 
 from stylevar.eval import infer_grpo, tables
 from stylevar.eval.benchmarks import BenchmarkConfig, load_benchmarks
-from stylevar.eval.entrants import CONTROL, Painter
+from stylevar.eval.rows import CONTROL, MethodRow
 from stylevar.eval.summary import Estimate, estimate
-from stylevar.utils.datasets import Preprocess, open_pairs
-from stylevar.utils.layouts import find_triplets
+from stylevar.utils.data.datasets import Preprocess, open_pairs
+from stylevar.utils.data.layouts import find_triplets
 
 
 def rows(path):
@@ -102,7 +102,7 @@ def test_scores_ignore_the_batch_and_the_other_items(evaluate, tmp_path):
 def test_an_interrupted_run_continues_and_other_settings_do_not_mix(
     evaluate, tmp_path, monkeypatch
 ):
-    painted, output = [], Painter.output
+    painted, output = [], MethodRow.output
 
     def counted(self, item, images):
         painted.append(item.name)
@@ -110,7 +110,7 @@ def test_an_interrupted_run_continues_and_other_settings_do_not_mix(
             raise KeyboardInterrupt
         return output(self, item, images)
 
-    monkeypatch.setattr(Painter, "output", counted)
+    monkeypatch.setattr(MethodRow, "output", counted)
     with pytest.raises(SystemExit, match="130"):
         run(*evaluate("out"))
     run(*evaluate("out"))

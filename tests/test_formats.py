@@ -5,7 +5,7 @@ import shutil
 import pytest
 from helpers import ROOT, make_domains, make_triplets, read_metrics, run
 
-from stylevar.models.stored import read_stored
+from stylevar.models.checkpoints.format import read_stored
 
 
 @pytest.fixture(autouse=True)

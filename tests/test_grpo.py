@@ -7,15 +7,15 @@ import torch
 from helpers import CPU, failure, read_metrics, run, smoke
 from torch.testing import assert_close
 
+from stylevar.models.checkpoints.format import read_stored
 from stylevar.models.options import Networks
-from stylevar.models.stored import read_stored
 from stylevar.train import train_grpo
-from stylevar.train.grpo_loss import clipped_surrogate, group_advantages, k3, rollout_losses
-from stylevar.train.merge_policy import MergeConfig, MergeState
-from stylevar.train.reward import RewardConfig, load_reward
+from stylevar.train.grpo.loss import clipped_surrogate, group_advantages, k3, rollout_losses
+from stylevar.train.grpo.merge_policy import MergeConfig, MergeState
+from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
 from stylevar.train.trainer import Tally
-from stylevar.utils.datasets import Batch
+from stylevar.utils.data.datasets import Batch
 from stylevar.utils.distributed import World
 
 

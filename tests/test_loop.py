@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 from stylevar.train.optim import OptimConfig
 from stylevar.train.train_sft import SFTTrainer
-from stylevar.utils.layouts import find_triplets
+from stylevar.utils.data.layouts import find_triplets
 
 # Runs a command and kills it at the Nth call of a function, before that call does anything.
 KILLER = """

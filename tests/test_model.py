@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from helpers import tiny_pipeline
 from torch.testing import assert_close
 
-from stylevar.models.autoencoder import Upsample
 from stylevar.models.sampling import Sampling, candidates, decode, random_picker
 from stylevar.models.scales import PAPER_SCALES, Scales
 from stylevar.models.streams import Streams, layer_norm
 from stylevar.models.stylevar import ADAPTED_LAYERS
+from stylevar.models.tokenizer.autoencoder import Upsample
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.lora import Adapter
 

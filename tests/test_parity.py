@@ -5,7 +5,7 @@ import torch
 from helpers import CPU, reference, reference_image, reference_weights
 from torch.testing import assert_close
 
-from stylevar.models.loading import load_pipeline
+from stylevar.models.checkpoints.load import load_pipeline
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import Encoded
 

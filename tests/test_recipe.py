@@ -9,13 +9,13 @@ from helpers import CPU, ROOT
 from stylevar.eval.benchmarks import Item
 from stylevar.eval.resemblance import Judges, Pairs
 from stylevar.models.options import Networks
-from stylevar.train.reward import RewardConfig, load_reward
+from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.train_grpo import GRPOConfig
 from stylevar.train.train_polish import PolishConfig
 from stylevar.train.train_sft import SFTConfig
 from stylevar.train.train_tokenizer import TokenizerRunConfig
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch
+from stylevar.utils.data.datasets import Batch
 
 STAGES = {"tokenizer": TokenizerRunConfig, "colour": SFTConfig, "sharpen": TokenizerRunConfig}
 STAGES |= {"sft": SFTConfig, "polish": PolishConfig, "grpo": GRPOConfig}

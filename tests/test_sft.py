@@ -7,7 +7,7 @@ import torch
 from helpers import CPU, ROOT, failure, from_tiny, read_metrics, reference_weights, run, smoke
 from torch.testing import assert_close
 
-from stylevar.models.stored import read_stored
+from stylevar.models.checkpoints.format import read_stored
 from stylevar.train.train_grpo import GRPOConfig
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.utils.config import parse_config

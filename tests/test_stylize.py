@@ -9,7 +9,7 @@ from helpers import EXAMPLES, difference, failure, picture, run
 from PIL import Image
 
 from stylevar import InputError, Stylizer, finish
-from stylevar.models.stylevar_method import StyleVARMethod
+from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.utils.images import load_square, luminance, to_tensor
 
 CONTENT, STYLE = EXAMPLES / "content" / "chelsea.jpg", EXAMPLES / "style" / "church_at_auvers.jpg"

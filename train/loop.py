@@ -19,12 +19,12 @@ from tqdm import tqdm
 from stylevar.train.run_folder import RunFolder, training_state
 from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.checkpoint import read_file, write_checkpoint
+from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.device import keep_freed_memory
 from stylevar.utils.distributed import World, join_world
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.files import atomic_write
 from stylevar.utils.images import save_image
-from stylevar.utils.loader import Loader, Unreadable
 from stylevar.utils.run_log import RunLog
 from stylevar.utils.seeds import derive_seed
 
@@ -47,7 +47,7 @@ def train(config: Config, make_trainer: Callable[[Config, World], Trained]) -> T
         run.resume()
         if world.is_main:
             stack.enter_context(closing(run.open_log()))
-        run.finish(stack.enter_context(_stop_signals()))
+        run.step_to_end(stack.enter_context(_stop_signals()))
     return trainer
 
 
@@ -98,7 +98,7 @@ class Run:
         self.log = RunLog(self.folder.path, self.step)
         return self.log
 
-    def finish(self, signals: list[int]) -> None:
+    def step_to_end(self, signals: list[int]) -> None:
         """Step until the end, or save and exit once any process has received a signal."""
         config, trainer = self.config, self.trainer
         self.world.say(

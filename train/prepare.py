@@ -13,12 +13,14 @@ from typing import Literal
 import torch
 from tqdm import tqdm
 
-from stylevar.models.loading import build_tokenizer, read_tokenizer
+from stylevar.models.checkpoints.load import build_tokenizer, read_tokenizer
 from stylevar.train.trainer import chunked
-from stylevar.utils import archives
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import require_triplets
+from stylevar.utils.data import archives
+from stylevar.utils.data.datasets import require_triplets
+from stylevar.utils.data.layouts import Triplet, find_triplets
+from stylevar.utils.data.token_cache import TokenCache
 from stylevar.utils.device import pick_device, pick_dtype
 from stylevar.utils.errors import InputError, first_line, require, require_positive
 from stylevar.utils.files import atomic_write
@@ -30,8 +32,6 @@ from stylevar.utils.images import (
     open_image,
     squash,
 )
-from stylevar.utils.layouts import Triplet, find_triplets
-from stylevar.utils.token_cache import TokenCache
 
 _RECORDS = {".json", ".txt"}
 _SHARD = 2048

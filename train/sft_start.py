@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from stylevar.models import catalog
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import Network, Stored, read_stored
+from stylevar.models.checkpoints.load import find_tokenizer, read_tokenizer, whole_transformer
 from stylevar.models.initialize import initialize
-from stylevar.models.loading import find_tokenizer, read_tokenizer, whole_transformer
 from stylevar.models.perceptual.backbone import load_backbone
-from stylevar.models.stored import Network, Stored, read_stored
 from stylevar.models.stylevar import Architecture, StyleVAR, TransformerConfig
 from stylevar.utils.checkpoint import Weights
 from stylevar.utils.errors import naming, require

@@ -11,22 +11,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stylevar.models.baselines.classifier import Classifier
 from stylevar.models.baselines.mixing import EFDMix, MixStyle, Partners
-from stylevar.models.classifier import Classifier
 from stylevar.models.options import RESNET18
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.models.resnet import make_resnet
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
-from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import restore_section
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.domains import Domains, LabelledSet
+from stylevar.utils.data.loader import Loader
+from stylevar.utils.data.splits import is_held_out
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.domains import Domains, LabelledSet
 from stylevar.utils.errors import require, require_between, require_positive
-from stylevar.utils.loader import Loader
 from stylevar.utils.seeds import derive_seed
-from stylevar.utils.splits import is_held_out
 
 MixingName = Literal["none", "mixstyle", "efdmix"]
 Sample = tuple[Tensor, int]
@@ -118,7 +118,7 @@ class ClassifierTrainer(Trainer[Sample]):
     def step(self, batch: list[Sample], step: int, lr: float) -> dict[str, float]:
         torch.manual_seed(derive_seed(self.config.seed, "mixing", step))
         self.model.train(len(batch) > 1)  # BatchNorm needs two, and the others may be unreadable
-        return self.descend(batch, self._losses, lr)
+        return self.update_on_mean_loss(batch, self._losses, lr)
 
     def _losses(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
         images = torch.stack([image for image, _ in samples]).to(self.device)

@@ -15,10 +15,10 @@ from stylevar.models.perceptual.backbone import load_backbone, squared_error
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
-from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
@@ -70,7 +70,7 @@ class DecoderTrainer(Trainer[Example]):
         self.optimizer = Optimizer(self.decoder.to(self.device), config.optim, world)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.descend(
+        return self.update_on_mean_loss(
             batch, lambda chunk: self._losses(Batch.stack(chunk, self.device))[0], lr
         )
 

@@ -9,20 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stylevar.models import catalog
-from stylevar.models.loading import read_model
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.load import read_model
 from stylevar.models.sampling import Sampling
-from stylevar.train.grpo_loss import group_advantages, k3, rollout_losses
+from stylevar.train.grpo.loss import group_advantages, k3, rollout_losses
+from stylevar.train.grpo.merge_policy import MergeConfig, MergeState
+from stylevar.train.grpo.reward import RewardConfig, load_reward
+from stylevar.train.grpo.rollout import Rollouts, roll_out, token_log_probs
 from stylevar.train.loop import train
-from stylevar.train.merge_policy import MergeConfig, MergeState
 from stylevar.train.optim import OptimConfig, Optimizer
-from stylevar.train.reward import RewardConfig, load_reward
-from stylevar.train.rollout import Rollouts, roll_out, token_log_probs
-from stylevar.train.stage import StageConfig, StageTrainer
 from stylevar.train.trainer import Tally, Validation, chunked
+from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.checkpoint import Weights
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive, run_command
@@ -30,7 +30,7 @@ from stylevar.utils.seeds import derive_seed
 
 
 @dataclass
-class GRPOConfig(StageConfig):
+class GRPOConfig(TransformerRunConfig):
     """Fine-tune a LoRA adapter on a reward. `batch_size` counts pairs, each with a whole group."""
 
     ckpt: str | None = "sft"
@@ -70,7 +70,7 @@ class GRPOConfig(StageConfig):
         require_between(self, 0, math.inf, "kl_coef")
 
 
-class GRPOTrainer(StageTrainer):
+class GRPOTrainer(TransformerTrainer):
     def __init__(self, config: GRPOConfig, world: World) -> None:
         assert config.ckpt is not None
         path = catalog.locate(config.ckpt)

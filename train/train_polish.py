@@ -9,26 +9,26 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from stylevar.models import catalog
-from stylevar.models.loading import read_model
-from stylevar.models.quantizer import Pyramid
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.load import read_model
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import Conditions
+from stylevar.models.tokenizer.quantizer import Pyramid
+from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.reward import RewardConfig, load_reward
-from stylevar.train.stage import StageConfig, StageTrainer
 from stylevar.train.trainer import Tally, Validation
-from stylevar.utils.augment import Augment
+from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
 
 
 @dataclass
-class PolishConfig(StageConfig):
+class PolishConfig(TransformerRunConfig):
     """Fine-tune a model on the gradient of the content-plus-style reward of its own samples."""
 
     content_augment: Augment = field(default_factory=Augment)
@@ -45,7 +45,7 @@ class PolishConfig(StageConfig):
         require_between(self, 0, 1, "scale_decay")
 
 
-class PolishTrainer(StageTrainer):
+class PolishTrainer(TransformerTrainer):
     def __init__(self, config: PolishConfig, world: World) -> None:
         assert config.ckpt is not None
         path = catalog.locate(config.ckpt)
@@ -61,7 +61,7 @@ class PolishTrainer(StageTrainer):
         self.optimizer = Optimizer(self.transformer, config.optim, world)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.descend(batch, self._losses, lr)
+        return self.update_on_mean_loss(batch, self._losses, lr)
 
     def _losses(self, examples: Sequence[Example]) -> dict[str, Tensor]:
         batch, model = Batch.stack(examples, self.device), self.transformer

@@ -17,12 +17,12 @@ from stylevar.models.stylevar import Architecture
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.sft_start import starting_point
-from stylevar.train.stage import StageConfig, StageTrainer
 from stylevar.train.trainer import Tally, Validation
-from stylevar.utils.augment import Augment
+from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.config import parse_config
-from stylevar.utils.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
@@ -32,7 +32,7 @@ TEACHERS = {"palette": transfer_palette, "texture": transfer_texture}
 
 
 @dataclass
-class SFTConfig(StageConfig):
+class SFTConfig(TransformerRunConfig):
     """Train the transformer by teacher forcing. Without --ckpt it starts from scratch."""
 
     model: Architecture = field(default_factory=Architecture)
@@ -62,7 +62,7 @@ class SFTConfig(StageConfig):
         require(0 <= (self.drop_path or 0) < 1, f"drop_path must be below 1, not {self.drop_path}")
 
 
-class SFTTrainer(StageTrainer):
+class SFTTrainer(TransformerTrainer):
     def __init__(self, config: SFTConfig, world: World) -> None:
         start, path, unchanged = starting_point(
             config.ckpt, config.vae_ckpt, config.model, config.encoder_weights, config.quick_start
@@ -97,7 +97,7 @@ class SFTTrainer(StageTrainer):
             by_token = self._token_losses(examples, blend, training=True)[0]
             return {"loss": by_token @ self.token_weights}
 
-        return self.descend(batch, losses, lr)
+        return self.update_on_mean_loss(batch, losses, lr)
 
     def _token_losses(
         self, examples: Sequence[Example], blend: Tensor, training: bool

@@ -11,24 +11,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stylevar.models.autoencoder import TokenizerConfig
-from stylevar.models.loading import read_tokenizer
+from stylevar.models.checkpoints.load import read_tokenizer
 from stylevar.models.perceptual.backbone import load_backbone, relative_error
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.train.critic import Critic
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
-from stylevar.utils.augment import Augment
 from stylevar.utils.checkpoint import model_section, restore_section
 from stylevar.utils.config import parse_config
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.splits import split_images
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.images import open_image
 from stylevar.utils.seeds import generator
-from stylevar.utils.splits import split_images
 
 
 @dataclass
@@ -112,7 +112,7 @@ class TokenizerTrainer(Trainer[Tensor]):
             used.append(tokens.unique().cpu())
             return values
 
-        metrics = self.descend(batch, losses, lr)
+        metrics = self.update_on_mean_loss(batch, losses, lr)
         self.last_used[torch.cat(self.world.gather(torch.cat(used)))] = step
         return metrics | {"revived_codes": 0 if self.config.ckpt else self._revive(batch, step)}
 

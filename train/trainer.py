@@ -11,10 +11,10 @@ from PIL import Image
 from torch import Tensor
 
 from stylevar.train.optim import OptimConfig, Optimizer
+from stylevar.utils.data.loader import Dataset, Loader
 from stylevar.utils.device import pick_dtype
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive
-from stylevar.utils.loader import Dataset, Loader
 
 Sample = TypeVar("Sample")
 
@@ -139,7 +139,7 @@ class Trainer(ABC, Generic[Sample]):
         """The training batches from the zero-based `first_step` on."""
         return loader.shuffled(config.batch_size, config.seed, first_step)
 
-    def descend(
+    def update_on_mean_loss(
         self,
         batch: list[Sample],
         losses: Callable[[Sequence[Sample]], dict[str, Tensor]],

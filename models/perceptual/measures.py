@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylevar.models import catalog
+from stylevar.models.checkpoints import catalog
 from stylevar.models.options import VGG19, Networks
 from stylevar.models.perceptual import embeddings
 from stylevar.models.perceptual.backbone import Backbone, gram, load_backbone, squared_error

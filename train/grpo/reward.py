@@ -12,7 +12,7 @@ from stylevar.models.options import Networks
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.models.perceptual.content_style import describe, layouts, log_score, losses, palettes
 from stylevar.models.perceptual.measures import Measures
-from stylevar.utils.datasets import Batch
+from stylevar.utils.data.datasets import Batch
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_between
 

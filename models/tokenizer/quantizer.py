@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stylevar.models.autoencoder import TokenizerConfig, conv3x3
 from stylevar.models.scales import Scales
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig, conv3x3
 from stylevar.utils.device import mixed_precision
 
 

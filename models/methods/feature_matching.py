@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stylevar.models.baselines.decoder import load_decoder
 from stylevar.models.baselines.matching import RULES
-from stylevar.models.method import Method, Request, style_share, weighted_sum
+from stylevar.models.methods.base import Method, Request, style_share, weighted_sum
 from stylevar.models.options import ADAIN_ENCODER, Controls, Rule
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.utils.checkpoint import fingerprint

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from stylevar.models.method import Method, Request, weighted_sum
+from stylevar.models.methods.base import Method, Request, weighted_sum
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, load_backbone, relative_error
 from stylevar.utils.checkpoint import fingerprint

@@ -9,8 +9,8 @@ from torch import Tensor
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import Encoded, StyleVAR
-from stylevar.train.reward import Reward
-from stylevar.utils.datasets import Batch
+from stylevar.train.grpo.reward import Reward
+from stylevar.utils.data.datasets import Batch
 
 
 @dataclass

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.eval.benchmarks import Item
-from stylevar.models.method import Method
+from stylevar.models.methods.base import Method
+from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.models.options import Controls
-from stylevar.models.stylevar_method import StyleVARMethod
 from stylevar.utils.errors import require
 from stylevar.utils.files import file_stamp
 from stylevar.utils.images import find_images, load_square
@@ -20,7 +20,7 @@ from stylevar.utils.seeds import derive_seed
 CONTROL = "Unchanged content"
 
 
-class Entrant(Protocol):
+class Row(Protocol):
     label: str
     identity: dict[str, Any]
 
@@ -31,7 +31,7 @@ class Entrant(Protocol):
         """The picture for an item, the size of its images, and the seconds that it took."""
 
 
-class Painter:
+class MethodRow:
     """A method. It paints items one at a time, so that no score depends on its batch."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Painter:
         return picture, seconds
 
 
-class ImageFolder:
+class FolderRow:
     """Another system's outputs, at any depth, each named `<item>.<suffix>`."""
 
     def __init__(self, folder: Path, items: Iterable[Item]) -> None:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from stylevar.models import catalog
-from stylevar.models.loading import Source, build_pipeline, read_model
-from stylevar.models.method import Method, Request, style_share, weighted_sum
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.load import Source, build_pipeline, read_model
+from stylevar.models.methods.base import Method, Request, style_share, weighted_sum
 from stylevar.models.options import Controls
-from stylevar.models.quantizer import Pyramid
 from stylevar.models.stylevar import Encoded
+from stylevar.models.tokenizer.quantizer import Pyramid
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.errors import require
 

@@ -4,9 +4,9 @@ import unicodedata
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from stylevar.utils.data.layouts import Triplet
 from stylevar.utils.errors import require
 from stylevar.utils.images import find_images
-from stylevar.utils.layouts import Triplet
 from stylevar.utils.seeds import derive_seed
 
 Item = TypeVar("Item")

@@ -9,11 +9,11 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from stylevar.models import convert
-from stylevar.models.autoencoder import TokenizerConfig
+from stylevar.models.checkpoints import released
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.utils.checkpoint import (
     VERSION_KEY,
     Weights,
@@ -70,17 +70,17 @@ class Stored:
             sections["adapter"] = dict(vars(self.adapter))
         return sections
 
-    def write(self, path: Path, released: bool) -> None:
+    def write(self, path: Path, released_layout: bool) -> None:
         """Write this project's format, or `{"model": ...}` as the authors' code loads it."""
-        if not released:
+        if not released_layout:
             write_checkpoint(self.sections(), path)
             return
         assert self.transformer is not None and self.adapter is None
         config = self.transformer.config
-        require(convert.fits_released_layout(config), "the released layout cannot hold this model")
-        model = convert.write_transformer(config, self.transformer.weights)
+        require(released.fits_released_layout(config), "the released layout cannot hold this model")
+        model = released.write_transformer(config, self.transformer.weights)
         model = {name: tensor.contiguous() for name, tensor in model.items()}
-        write_file({"model": model, "args": convert.write_args(config), **self._details()}, path)
+        write_file({"model": model, "args": released.write_args(config), **self._details()}, path)
 
     def _details(self) -> dict[str, Any]:
         codebook = self.known_codebook()
@@ -134,18 +134,18 @@ def _with_base(stored: Stored, path: Path) -> Stored:
 
 
 def _from_released(contents: Mapping[str, Any]) -> Stored:
-    tensors, tokenizer = convert.unwrap(contents)
+    tensors, tokenizer = released.unwrap(contents)
     args = contents["args"] if isinstance(contents.get("args"), Mapping) else {}
     stored = _with_details(contents)
     base = {name: tensor for name, tensor in tensors.items() if ".lora_" not in name}
     if lora := {name: tensor for name, tensor in tensors.items() if name not in base}:
         base_name = PurePosixPath(args.get("var_ckpt") or "").name
-        stored.adapter = StoredAdapter(*convert.read_adapter(lora, args), base_name=base_name)
+        stored.adapter = StoredAdapter(*released.read_adapter(lora, args), base_name=base_name)
     if tokenizer:
-        stored.tokenizer = Network(*convert.read_tokenizer(tokenizer))
+        stored.tokenizer = Network(*released.read_tokenizer(tokenizer))
     if base or not (lora or tokenizer):
-        stored.transformer = Network(*convert.read_transformer(base, args))
-    if convert.is_plain_var(base):  # trained on ImageNet, so on no triplet
+        stored.transformer = Network(*released.read_transformer(base, args))
+    if released.is_plain_var(base):  # trained on ImageNet, so on no triplet
         stored.plain_var, stored.splits = True, []
     return stored
 

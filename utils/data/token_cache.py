@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from stylevar.utils.checkpoint import read_file, write_checkpoint
-from stylevar.utils.layouts import Triplet
+from stylevar.utils.data.layouts import Triplet
 from stylevar.utils.seeds import derive_seed
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stylevar.models.autoencoder import TokenizerConfig
 from stylevar.models.scales import Scales
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.utils.checkpoint import Weights, check_layout
 from stylevar.utils.errors import InputError, require
 

@@ -7,23 +7,23 @@ from typing import Any
 import torch
 from PIL import Image
 
-from stylevar.models.loading import build_tokenizer, build_transformer
+from stylevar.models.checkpoints.format import Network, Stored, from_sections
+from stylevar.models.checkpoints.load import build_tokenizer, build_transformer
 from stylevar.models.pipeline import Pipeline
-from stylevar.models.stored import Network, Stored, from_sections
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.checkpoint import Weights, check_layout, fingerprint
-from stylevar.utils.datasets import Batch, Example
+from stylevar.utils.data.datasets import Batch, Example
+from stylevar.utils.data.splits import SplitBy
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_positive
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.lora import Adapter, StoredAdapter
-from stylevar.utils.splits import SplitBy
 
 
 @dataclass
-class StageConfig(RunConfig):
+class TransformerRunConfig(RunConfig):
     """Settings that both training stages have."""
 
     ckpt: str | None = None
@@ -44,10 +44,12 @@ class StageConfig(RunConfig):
         require_positive(self, "lora_rank", "lora_alpha")
 
 
-class StageTrainer(Trainer[Example]):
+class TransformerTrainer(Trainer[Example]):
     """Holds a float32 transformer and a frozen tokenizer. `start` comes from the file `path`."""
 
-    def __init__(self, config: StageConfig, world: World, start: Stored, path: Path) -> None:
+    def __init__(
+        self, config: TransformerRunConfig, world: World, start: Stored, path: Path
+    ) -> None:
         super().__init__(config, world)
         assert start.tokenizer is not None
         self.transformer = build_transformer(start, path, self.device, torch.float32)

@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from stylevar.utils.archives import is_archive
-from stylevar.utils.augment import Augment
+from stylevar.utils.data.archives import is_archive
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.layouts import Triplet, find_triplets
+from stylevar.utils.data.splits import SplitBy, split_images, split_triplets
+from stylevar.utils.data.token_cache import TokenCache
 from stylevar.utils.errors import InputError, require
 from stylevar.utils.images import find_files, load_square, open_image
-from stylevar.utils.layouts import Triplet, find_triplets
-from stylevar.utils.splits import SplitBy, split_images, split_triplets
-from stylevar.utils.token_cache import TokenCache
 
 
 @dataclass

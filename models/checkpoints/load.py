@@ -7,14 +7,14 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from stylevar.models import catalog
 from stylevar.models.attention import Linear
-from stylevar.models.autoencoder import Decoder, Encoder, TokenizerConfig
-from stylevar.models.packing import pack
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import Network, Stored, read_stored
+from stylevar.models.checkpoints.packing import pack
 from stylevar.models.pipeline import Pipeline
-from stylevar.models.stored import Network, Stored, read_stored
 from stylevar.models.stylevar import ADAPTED_LAYERS, StyleVAR, TransformerConfig
-from stylevar.models.vqvae import VQVAE
+from stylevar.models.tokenizer.autoencoder import Decoder, Encoder, TokenizerConfig
+from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.utils.checkpoint import Weights, assign_weights, check_layout, release_pages
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.lora import StoredAdapter

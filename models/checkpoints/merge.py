@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from stylevar.models.loading import whole_transformer
-from stylevar.models.stored import Network, Stored, read_stored
+from stylevar.models.checkpoints.format import Network, Stored, read_stored
+from stylevar.models.checkpoints.load import whole_transformer
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.errors import InputError, naming, require

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from stylevar.utils.augment import Augment
+from stylevar.utils.data.augment import Augment
 from stylevar.utils.errors import require
 from stylevar.utils.images import find_images, open_image
 

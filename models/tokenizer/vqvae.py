@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from stylevar.models.autoencoder import Decoder, Encoder, TokenizerConfig, conv3x3
-from stylevar.models.quantizer import Pyramid, Quantizer
+from stylevar.models.tokenizer.autoencoder import Decoder, Encoder, TokenizerConfig, conv3x3
+from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
 
 
 class VQVAE(nn.Module):

@@ -1,0 +1,1 @@
+"""Finding, reading, converting and merging checkpoint files."""

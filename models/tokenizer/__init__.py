@@ -1,0 +1,1 @@
+"""The VQ-VAE, which turns images into token maps and back."""

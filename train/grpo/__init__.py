@@ -1,0 +1,1 @@
+"""GRPO's formulas, rollouts, rewards and merge rule."""

@@ -1,0 +1,1 @@
+"""Data sets: their layouts, their split and their batches."""
