@@ -15,6 +15,7 @@ COMMANDS = {
     "sft": ("train.train_sft", "stage 1: train the transformer by teacher forcing"),
     "grpo": ("train.train_grpo", "stage 2: fine-tune a LoRA adapter on a reward"),
     "polish": ("train.train_polish", "beyond the paper: train on the reward's gradient"),
+    "train-upscaler": ("train.train_upscaler", "beyond the paper: train the second stage"),
     "merge": ("merge", "bake a LoRA adapter into its base"),
     "export": ("export", "rewrite a checkpoint for sharing, or in the released layout"),
     "train-decoder": ("train.train_decoder", "train the decoder of AdaIN, EFDM or a variant"),

@@ -1,8 +1,9 @@
 """One optimiser step: accumulation over micro-batches and processes, clipping and the update."""
 
+import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal, TypeVar
@@ -11,10 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from stylevar.train.muon import Muon
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive
 
 Chunk = TypeVar("Chunk")
+Moments = dict[int, dict[str, Tensor]]
 
 _NO_DECAY = ("embedding", "log_temperature", "codebook")
 
@@ -25,12 +28,12 @@ class OptimConfig:
 
     lr: float = 5e-4
     """The peak learning rate."""
-    schedule: Literal["two_step", "cosine", "constant"] = "two_step"
-    """`two_step` drops to the final rate at `drop_at`; `cosine` glides to it."""
+    schedule: Literal["two_step", "cosine", "linear", "constant"] = "two_step"
+    """`two_step` drops to the final rate at `drop_at`, `linear` from there on; `cosine` glides."""
     final_lr_ratio: float = 0.2
     """The final rate as a share of the peak."""
     drop_at: float = 0.6
-    """Share of the epochs after which `two_step` drops."""
+    """Share of the epochs after which the rate drops."""
     warmup_steps: int = 0
     """Steps over which the rate rises linearly from zero."""
     betas: tuple[float, float] = (0.9, 0.95)
@@ -41,11 +44,13 @@ class OptimConfig:
     """Largest gradient norm."""
     method: Literal["adamw", "sgd"] = "adamw"
     """The update rule."""
+    muon_ratio: float = 0.0
+    """Above 0, Muon updates the matrices and kernels, at this multiple of the rate."""
 
     def __post_init__(self) -> None:
         require_positive(self, "lr", "clip")
         require_between(self, 0, 1, "final_lr_ratio", "drop_at", "weight_decay")
-        require_between(self, 0, math.inf, "warmup_steps")
+        require_between(self, 0, math.inf, "warmup_steps", "muon_ratio")
         require(all(0 <= beta < 1 for beta in self.betas), "betas must be from 0 to below 1")
 
     def learning_rate(self, step: int, total_steps: int) -> float:
@@ -54,6 +59,7 @@ class OptimConfig:
         height = {
             "two_step": float(progress < self.drop_at),
             "cosine": (1 + math.cos(math.pi * progress)) / 2,
+            "linear": min((1 - progress) / max(1 - self.drop_at, 1e-9), 1),
             "constant": 1.0,
         }[self.schedule]
         warmup = min((step + 1) / (self.warmup_steps + 1), 1)
@@ -78,26 +84,25 @@ class Optimizer:
         self.config, self.world = config, world
         named = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = list(named.values())
-        decays = [p.ndim > 1 and not name.endswith(_NO_DECAY) for name, p in named.items()]
+        matrices = [p for name, p in named.items() if p.ndim > 1 and not name.endswith(_NO_DECAY)]
+        known = set(map(id, matrices))
         groups = [
-            {
-                "params": [p for p, d in zip(self.parameters, decays, strict=True) if d == decay],
-                "weight_decay": config.weight_decay * decay,
-            }
-            for decay in (True, False)
+            {"params": [] if config.muon_ratio else matrices, "weight_decay": config.weight_decay},
+            {"params": [p for p in self.parameters if id(p) not in known], "weight_decay": 0.0},
         ]
         self.rule = (
             torch.optim.AdamW(groups, config.lr, config.betas, fused=True)
             if config.method == "adamw"
             else torch.optim.SGD(groups, config.lr, config.betas[0])
         )
+        self.muon = Muon(matrices, config.betas[0]) if config.muon_ratio else None
         self.loss: nn.Module = _Loss(module)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
 
     def accumulate(self, chunks: Sequence[Chunk], loss: Callable[[Chunk], Tensor]) -> None:
         """Add up the gradients of `loss`, a sum over a chunk's samples, on all processes."""
-        self.rule.zero_grad()
+        self.loss.zero_grad()
         # A process whose items were all unreadable must still take part in the exchange.
         losses = [functools.partial(loss, chunk) for chunk in chunks] or [
             functools.partial(self.zero_loss)
@@ -121,20 +126,27 @@ class Optimizer:
         norm = nn.utils.get_total_norm(gradients).item() * scale
         if count and math.isfinite(norm):
             torch._foreach_mul_(gradients, scale * min(1, self.config.clip / (norm + 1e-6)))
-            for group in self.rule.param_groups:
-                group["lr"] = lr
-            self.rule.step()
-        self.rule.zero_grad()
+            for rule, rate in ((self.rule, lr), (self.muon, lr * self.config.muon_ratio)):
+                if rule:
+                    for group in rule.param_groups:
+                        group["lr"] = rate
+                    rule.step()
+        self.loss.zero_grad()
         return norm
 
     def reset(self) -> None:
         """Forget the moments, as a new optimiser would."""
-        self.rule.state.clear()
+        for rule in self._rules().values():
+            rule.state.clear()
 
-    def state_dict(self) -> dict[int, dict[str, Tensor]]:
-        return self.rule.state_dict()["state"]
+    def state_dict(self) -> dict[str, Moments]:
+        return {name: rule.state_dict()["state"] for name, rule in self._rules().items()}
 
-    def load_state_dict(self, state: dict[int, dict[str, Tensor]]) -> None:
-        # Copied, so that the run does not keep the checkpoint's file mapped after it is pruned.
-        copies = {i: {name: t.clone() for name, t in entry.items()} for i, entry in state.items()}
-        self.rule.load_state_dict(self.rule.state_dict() | {"state": copies})
+    def load_state_dict(self, state: Mapping[str, Moments]) -> None:
+        for name, rule in self._rules().items():
+            # Copied, so that the run does not keep the checkpoint's file mapped after it is pruned.
+            copies = copy.deepcopy(state.get(name, {}))
+            rule.load_state_dict(rule.state_dict() | {"state": copies})
+
+    def _rules(self) -> dict[str, torch.optim.Optimizer]:
+        return {"optimizer": self.rule} | ({"muon": self.muon} if self.muon else {})

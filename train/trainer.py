@@ -158,10 +158,10 @@ class Trainer(ABC, Generic[Sample]):
 
     def state_dict(self) -> dict[str, Any]:
         """Everything besides the model that affects the next step."""
-        return {"optimizer": self.optimizer.state_dict()}
+        return self.optimizer.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.optimizer.load_state_dict(state["optimizer"])
+        self.optimizer.load_state_dict(state)
 
 
 def chunked(samples: Sequence[Sample], size: int) -> list[Sequence[Sample]]:

@@ -19,10 +19,11 @@ def transfer_palette(content: Tensor, style: Tensor) -> Tensor:
 def match_covariance(content: Tensor, style: Tensor, ridge: float) -> Tensor:
     """Map the colours of `content` linearly to the covariance of `style`. Both have no mean.
 
-    `ridge` limits how far the noise of a nearly grey photograph is amplified.
+    `ridge` limits how far the noise of a nearly grey photograph is amplified. The gradient treats
+    the map as a constant.
     """
     own, wanted = (x @ x.mT / x.shape[-1] for x in (content.flatten(2), style.flatten(2)))
-    mapping = _power(wanted, 0.5, 0) @ _power(own, -0.5, ridge)
+    mapping = _power(wanted.detach(), 0.5, 0) @ _power(own.detach(), -0.5, ridge)
     return (mapping @ content.flatten(2)).view(content.shape)
 
 

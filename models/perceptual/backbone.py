@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -143,9 +144,21 @@ def _vgg_stack(weights: Weights, convs: tuple[int, ...], normalised: bool) -> nn
 
 def gram(maps: Tensor) -> Tensor:
     """F F^T / (C H W), computed at the maps' precision: (B, C, C) in float32."""
-    features = maps.flatten(2)
     with torch.autocast(maps.device.type, enabled=False):
-        return (features @ features.mT).float() / features[0].numel()
+        return _SelfProduct.apply(maps.flatten(2).mT).float() / maps[0].numel()
+
+
+class _SelfProduct(torch.autograd.Function):
+    """X^T X. Its gradient takes one product and not two, and stays channels-last."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor) -> Tensor:
+        context.save_for_backward(rows)
+        return rows.mT @ rows
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return context.saved_tensors[0] @ (gradient + gradient.mT)
 
 
 def squared_error(ours: Tensor, theirs: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from stylevar.utils.errors import require_between
+from stylevar.utils.data.drawings import made_up_style
+from stylevar.utils.errors import require, require_between
 from stylevar.utils.images import flatten, to_tensor
 
 
@@ -27,18 +28,30 @@ class Augment:
     """Mirror half of the images."""
     recolor: float = 0.0
     """Share of the images that get a random hue, saturation and tint."""
+    window: tuple[float, float] | None = None
+    """In place of `crop`, cut a square whose side is between these shares of the shorter one."""
+    bold: float = 0.0
+    """Share of the images that get more contrast. Some of them are inverted, and some made grey."""
+    made_up: float = 0.0
+    """Share of the images that are replaced by made-up line art, hatching, flat colour or dots."""
 
     def __post_init__(self) -> None:
         require_between(self, 0, 45, "rotation")
-        require_between(self, 0, 1, "brightness", "recolor")
+        require_between(self, 0, 1, "brightness", "recolor", "bold", "made_up")
         require_between(self, 0.01, 1, "crop")
+        low, high = self.window or (1, 1)
+        require(0 < low <= high <= 1, f"window must rise from above 0 to 1 at most: {self.window}")
 
     def apply(self, image: Image.Image, size: int, rng: random.Random) -> Tensor:
         """Change `image` at random and squash it to (3, size, size)."""
         width, height = (side * rng.uniform(self.crop, 1) for side in image.size)
+        if self.window:
+            width = height = min(image.size) * rng.uniform(*self.window)
         left, top = rng.uniform(0, image.width - width), rng.uniform(0, image.height - height)
         box = (left, top, min(left + width, image.width), min(top + height, image.height))
         image = flatten(image).resize((size, size), Image.Resampling.LANCZOS, box)
+        if self.made_up and rng.random() < self.made_up:
+            image = made_up_style(image, rng)
         if self.rotation:
             image = _rotate(image, math.radians(rng.uniform(-self.rotation, self.rotation)))
         pixels = to_tensor(image).numpy()
@@ -46,6 +59,8 @@ class Augment:
             pixels = pixels[..., ::-1]
         if rng.random() < self.recolor:
             pixels = _recolor(pixels, rng)
+        if self.bold and rng.random() < self.bold:
+            pixels = _embolden(pixels, rng)
         gain = 1 + rng.uniform(-self.brightness, self.brightness)
         return torch.from_numpy((pixels * gain).clip(0, 1))
 
@@ -66,3 +81,11 @@ def _recolor(pixels: np.ndarray, rng: random.Random) -> np.ndarray:
     chroma = math.cos(hue) * (pixels - grey) + math.sin(hue) * across
     tint = np.array([[[rng.gauss(0, 0.05)]] for _ in range(3)], np.float32)
     return grey + saturation * chroma + tint
+
+
+def _embolden(pixels: np.ndarray, rng: random.Random) -> np.ndarray:
+    if rng.random() < 0.2:
+        pixels = pixels.mean(0, keepdims=True).repeat(3, 0)
+    mean = pixels.mean()
+    pixels = (pixels - mean) * rng.uniform(1, 2.4) + mean + rng.uniform(0, 0.25)
+    return 1 - pixels if rng.random() < 0.25 else pixels

@@ -74,7 +74,8 @@ class TripletSet:
         self, items: list[tuple[Triplet, TokenCache | None]], preprocess: Preprocess
     ) -> None:
         require(
-            preprocess.content.crop == 1 and not preprocess.content.flip,
+            preprocess.content.crop == 1
+            and not (preprocess.content.flip or preprocess.content.window),
             "content_augment may crop or flip only unpaired data: a target would no longer align",
         )
         self.items, self.preprocess = items, preprocess

@@ -1,0 +1,209 @@
+"""`stylevar train-upscaler`: first the upscaler's encoder, and in a second run its decoder."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from stylevar.models.checkpoints.load import load_pipeline
+from stylevar.models.perceptual.backbone import load_backbone, squared_error
+from stylevar.models.perceptual.balanced import BalancedBackbone
+from stylevar.models.upscaler.networks import Materials, UpscalerConfig
+from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
+from stylevar.train.loop import train
+from stylevar.train.optim import Optimizer
+from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
+from stylevar.train.upscaler_loss import LossWeights, Targets, picture_losses
+from stylevar.utils.checkpoint import model_section, restore_section
+from stylevar.utils.config import parse_config
+from stylevar.utils.data.augment import Augment
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.data.loader import Loader, Unreadable
+from stylevar.utils.device import mixed_precision
+from stylevar.utils.distributed import World
+from stylevar.utils.errors import require, require_positive, run_command
+from stylevar.utils.grid import labelled_grid
+from stylevar.utils.seeds import generator
+
+_CALIBRATION_PAIRS = 48
+_ECHO_SPAN = 32
+
+
+@dataclass
+class UpscalerRunConfig(RunConfig):
+    """Train one half of the upscaler on a folder of photographs and a folder of paintings."""
+
+    part: Literal["encoder", "decoder"] = "decoder"
+    """The half to train. The decoder needs a trained encoder as --ckpt."""
+    ckpt: str | None = None
+    """The upscaler to start from, in place of `model`."""
+    model: UpscalerConfig = field(default_factory=UpscalerConfig)
+    painter: str = "mini"
+    """The StyleVAR model whose paintings the decoder learns to finish."""
+    network: str = "timm/vgg16.tv_in1k"
+    """The VGG that the encoder imitates and that judges the decoder."""
+    size: int = 128
+    """Side of the training images."""
+    content_augment: Augment = field(default_factory=Augment)
+    style_augment: Augment = field(default_factory=Augment)
+    weights: LossWeights = field(default_factory=LossWeights)
+    echoes: int = 1
+    """Times that each batch is used. Preparing one for the decoder costs more than a step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.size >= 32 and self.size % 16 == 0, "size must be a multiple of 16, from 32")
+        require(self.ckpt or self.part == "encoder", "give the encoder's run as --ckpt")
+        require_positive(self, "echoes")
+
+
+class UpscalerTrainer(Trainer[Example]):
+    """What the two halves' runs share."""
+
+    def __init__(self, config: UpscalerRunConfig, world: World) -> None:
+        super().__init__(config, world)
+        self.config = config
+        preprocess = Preprocess(config.size, config.content_augment, config.style_augment)
+        self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
+        self.model, splits = (
+            load_upscaler(Path(config.ckpt)) if config.ckpt else (Upscaler(config.model), [])
+        )
+        self.splits = [*splits, {"by": "image", "fraction": config.val_fraction}]
+        trained = self.model.to(self.device).requires_grad_(False).get_submodule(config.part)
+        self.optimizer = Optimizer(trained.requires_grad_(True), config.optim, world)
+        unreadable = Unreadable(len(self.train_set.names), config.max_unreadable)
+        loader = Loader(self.train_set, World(self.device), config.workers, unreadable)
+        self.samples = list(map(self._images, filter(None, loader.fixed(4, _CALIBRATION_PAIRS))))
+        backbone = load_backbone(config.network).to(self.device, self.dtype)
+        require("VGG" in backbone.kind, f"{config.network}: is not a VGG")
+        self.network = BalancedBackbone(backbone, self.samples)
+
+    def _images(self, examples: Sequence[Example]) -> Tensor:
+        batch = Batch.stack(examples, self.device)
+        return torch.cat([batch.content, batch.style])
+
+    def export(self) -> dict[str, Any]:
+        section = model_section(self.model.config, self.model.state_dict())
+        return {"upscaler": section, "splits": self.splits}
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        restore_section(self.model, checkpoint["upscaler"])
+
+
+class EncoderTrainer(UpscalerTrainer):
+    def __init__(self, config: UpscalerRunConfig, world: World) -> None:
+        super().__init__(config, world)
+        levels = zip(*(self.network(images)[1:] for images in self.samples), strict=True)
+        self.projections = [
+            _principal_components(torch.cat(maps), count)
+            for maps, count in zip(levels, self.model.config.channels, strict=True)
+        ]
+
+    def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
+        return self.update_on_mean_loss(batch, self._losses, lr)
+
+    def _losses(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        images = self._images(examples)
+        with mixed_precision(self.device, self.dtype):
+            levels = zip(self.model.encoder(images), self.network(images)[1:], strict=True)
+            errors = {
+                f"stride_{2**level}": squared_error(own.float(), F.conv2d(maps, *projection))
+                for level, ((own, maps), projection) in enumerate(
+                    zip(levels, self.projections, strict=True), 1
+                )
+            }
+        errors["loss"] = torch.stack(list(errors.values())).mean(0)
+        return {name: values.view(2, -1).mean(0) for name, values in errors.items()}
+
+    def validate(self, batches: Iterable[list[Example]]) -> Validation:
+        tally = Tally()
+        for examples in filter(None, batches):
+            tally.add(**self._losses(examples))
+        totals = tally.gather(self.world)
+        return Validation(totals.means(), totals.mean("loss"), None)
+
+
+def _principal_components(maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """A 1 x 1 convolution to the first `count` components, which get a mean variance of 1."""
+    require(count <= maps.shape[1], f"the network has only {maps.shape[1]} channels, not {count}")
+    rows = maps.movedim(1, 0).flatten(1).float().cpu()
+    variances, axes = (x.flip(-1)[..., :count] for x in torch.linalg.eigh(rows.cov()))
+    axes = axes * axes.sum(0).sign() / variances.mean().sqrt()
+    return axes.T[..., None, None].to(maps.device), (-rows.mean(1) @ axes).to(maps.device)
+
+
+class DecoderTrainer(UpscalerTrainer):
+    def __init__(self, config: UpscalerRunConfig, world: World) -> None:
+        super().__init__(config, world)
+        self.painter = load_pipeline(config.painter, None, self.device, self.dtype)
+        self.prepared: dict[tuple[int, ...], tuple[Materials, Targets]] = {}
+
+    def batches(
+        self, loader: Loader[Example], config: RunConfig, first_step: int
+    ) -> Iterator[list[Example]]:
+        """Each span of batches comes `echoes` times over."""
+        spans, skipped = divmod(first_step, _ECHO_SPAN * self.config.echoes)
+        fresh = super().batches(loader, config, spans * _ECHO_SPAN)
+        while True:
+            self.prepared.clear()
+            yield from (list(itertools.islice(fresh, _ECHO_SPAN)) * self.config.echoes)[skipped:]
+            skipped = 0
+
+    def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
+        def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
+            seeds = tuple(example.seed for example in examples)
+            if seeds not in self.prepared:
+                self.prepared[seeds] = self._prepare(examples)
+            draws = [torch.rand((), generator=generator(seed, step)) for seed in seeds]
+            strength = 2 * torch.stack(draws).to(self.device) - 1
+            return self._losses(*self.prepared[seeds], strength)[0]
+
+        return self.update_on_mean_loss(batch, losses, lr)
+
+    @torch.no_grad()
+    def _prepare(self, examples: Sequence[Example]) -> tuple[Materials, Targets]:
+        batch, model = Batch.stack(examples, self.device), self.model
+        pair = (batch.content, batch.style)
+        small = (F.interpolate(x, self.painter.size, mode="bilinear", antialias=True) for x in pair)
+        painting = self.painter.generate(next(small), next(small), batch.seeds)
+        with mixed_precision(self.device, self.dtype):
+            materials = model.gather(painting, *map(model.describe, pair))
+        return materials, Targets.of(self.network, *pair)
+
+    def _losses(
+        self, materials: Materials, targets: Targets, strength: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        with mixed_precision(self.device, self.dtype):
+            pictures = self.model.decoder(materials, strength)
+        guide, _, content = materials.pixels.split(3, 1)
+        weights = self.config.weights
+        losses = picture_losses(self.network, pictures, guide, content, targets, strength, weights)
+        return losses, pictures
+
+    def validate(self, batches: Iterable[list[Example]]) -> Validation:
+        tally, grid = Tally(), None
+        for examples in filter(None, batches):
+            materials, targets = self._prepare(examples)
+            strength = torch.zeros(len(examples), device=self.device)
+            losses, pictures = self._losses(materials, targets, strength)
+            tally.add(**losses)
+            guide, collage, content = materials.pixels.split(3, 1)
+            style = Batch.stack(examples, self.device).style
+            columns = {"content": content, "style": style, "guide": guide, "collage": collage}
+            grid = grid or labelled_grid(columns | {"output": pictures})
+        totals = tally.gather(self.world)
+        return Validation(totals.means(), totals.mean("loss"), grid)
+
+
+def main(argv: list[str]) -> None:
+    config = parse_config(UpscalerRunConfig, argv, "stylevar train-upscaler")
+    train(config, EncoderTrainer if config.part == "encoder" else DecoderTrainer)
+
+
+if __name__ == "__main__":
+    run_command(main)
