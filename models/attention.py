@@ -1,16 +1,19 @@
-"""Blended Cross-Attention: style and content query the target's own history.
+"""Blended Cross-Attention: the style and the content each query the target's own history.
 
-Shapes: B pairs, G samples of each pair, L tokens, width C, H heads of D numbers.
+    h = proj( a_k Attention(Q(s_k), K(h_<=k), V(h_<=k)) + (1 - a_k) Attention(Q(c_k), K, V) )
+
+Here s_k and c_k are the style's and the content's tokens at scale k, h_<=k is the target up to that
+scale, and a_k is the scale's blend weight. As in VAR, queries and keys have unit length and each
+head has a learned temperature. Shapes: B pairs, G samples of each, width C, H heads of D numbers.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-from stylevar.models.streams import Streams
 
 
 class KVCache(NamedTuple):
@@ -18,6 +21,9 @@ class KVCache(NamedTuple):
 
     keys: Tensor
     values: Tensor
+
+    def up_to(self, length: int) -> "KVCache":
+        return KVCache(self.keys[:, :, :length], self.values[:, :, :length])
 
 
 class Linear(nn.Linear):
@@ -28,10 +34,7 @@ class Linear(nn.Linear):
 
 
 class BlendedAttention(nn.Module):
-    """proj(a A(style) + (1 - a) A(content)), where A(z) = softmax(t unit(Q(z)) unit(K)^T) V.
-
-    Only the rows of the released QKV matrices that affect the output exist here.
-    """
+    """Only those rows of the released QKV matrices that affect the output exist here."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -42,51 +45,59 @@ class BlendedAttention(nn.Module):
         self.log_temperature = nn.Parameter(torch.full((heads, 1), math.log(4)))
         self.proj = Linear(width, width)
 
-    def queries(self, streams: Streams, rows: Tensor) -> Tensor:
-        """t unit(Q), (B, H, 2 L, D), given the streams' rows after each pair's adaptive norm.
+    def queries(self, streams: Tensor) -> Tensor:
+        """Q, (B, H, tokens, D), of the content's and the style's tokens, (B, tokens, C).
 
-        A token's two queries lie side by side, so one attention call serves both.
+        No sampled token affects them, so they are computed once for all scales and samples.
         """
-        queries = streams.blend(self.query(rows)).unflatten(-1, (self.heads, -1))
-        temperature = self.log_temperature.clamp_max(math.log(100)).exp()
-        return _rescale(queries, temperature).transpose(1, 2)
+        queries = self._by_head(self.query(streams))
+        temperature = self.log_temperature.clamp_max(math.log(100)).exp()[..., None]
+        return (queries * (temperature / _length(queries))).to(queries.dtype)
 
     def forward(
-        self, x: Tensor, queries: Tensor, blend: Tensor, spans: list[slice], cache: KVCache | None
+        self, target: Tensor, queries: Sequence[Tensor], blend: Tensor, cache: KVCache | None
     ) -> Tensor:
-        """Attend for x, (B, G, L, C), which holds the scales `spans`. `blend` is (L, 1).
+        """The equation above for `target`, (B, G, tokens, C), which holds one or more scales.
 
-        With a cache, earlier scales are read from it and these are written to it, once.
+        Each of those scales has a weight in `blend`, and an entry in `queries` that holds the
+        content's queries and then the style's. `cache` holds any earlier scales.
         """
-        keys, values = self.key_value(x).flatten(0, 1).chunk(2, -1)
-        values = values + self.value_bias.to(values.dtype)
-        keys = _rescale(keys.unflatten(-1, (self.heads, -1)), 1.0).transpose(1, 2)
-        values = values.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        start, stop = spans[0].start, spans[-1].stop
-        if cache is not None:
-            cache.keys[:, :, start:stop], cache.values[:, :, start:stop] = keys, values
-            keys, values = cache
-        queries = queries[:, None, :, 2 * start : 2 * stop].expand(-1, x.shape[1], -1, -1, -1)
-        by_scale = queries.flatten(0, 1).split([2 * (s.stop - s.start) for s in spans], 2)
+        keys, values = self._keys_and_values(target.flatten(0, 1), cache)
+        visible, attended = keys.shape[2] - target.shape[2], []
         # Going scale by scale needs no mask, so the fused kernels apply in training too.
-        attended = [
-            _attend(scale_queries, keys[:, :, : span.stop], values[:, :, : span.stop]).transpose(
-                1, 2
-            )
-            for scale_queries, span in zip(by_scale, spans, strict=True)
-        ]
-        content, style = torch.cat(attended, 1).view(*x.shape[:3], 2, -1).unbind(-2)
-        return self.proj(torch.lerp(content, style, blend.to(style.dtype)))
+        for both, weight in zip(queries, blend.to(values.dtype), strict=True):
+            visible += both.shape[2] // 2
+            for_each_sample = both[:, None].expand(-1, target.shape[1], -1, -1, -1).flatten(0, 1)
+            results = _attend(for_each_sample, keys[:, :, :visible], values[:, :, :visible])
+            by_content, by_style = results.transpose(1, 2).unflatten(1, (2, -1)).unbind(1)
+            attended.append(torch.lerp(by_content, by_style, weight))
+        joined = torch.cat(attended, 1) if attended[1:] else attended[0]
+        return self.proj(joined.reshape(target.shape))
+
+    def _keys_and_values(self, target: Tensor, cache: KVCache | None) -> tuple[Tensor, Tensor]:
+        """K and V. With a cache, the new ones are written to its end and all of it is returned."""
+        keys, values = self.key_value(target).chunk(2, -1)
+        keys, values = self._by_head(keys), self._by_head(values + self.value_bias.to(values.dtype))
+        keys = keys / _length(keys)
+        if cache is None:
+            return keys.to(values.dtype), values
+        start = cache.keys.shape[2] - keys.shape[2]
+        cache.keys[:, :, start:], cache.values[:, :, start:] = keys, values
+        return cache
+
+    def _by_head(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """softmax(Q K^T) V."""
     if queries.device.type == "cpu" and queries.dtype == torch.bfloat16:
         # The fused CPU kernel runs bfloat16 at float32's rate; plain products take half the time.
         return (queries @ keys.mT).softmax(-1) @ values
     return F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
 
 
-def _rescale(vectors: Tensor, length: Tensor | float) -> Tensor:
-    """Give each vector the `length`. The factor is float32, so the result is rounded only once."""
-    norm = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True, dtype=torch.float32)
-    return (vectors * (length / norm.clamp_min(1e-12))).to(vectors.dtype)
+def _length(vectors: Tensor) -> Tensor:
+    """In float32, so that a normalised vector is rounded only once."""
+    length = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True, dtype=torch.float32)
+    return length.clamp_min(1e-12)

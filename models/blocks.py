@@ -1,31 +1,35 @@
 """The transformer block, whose norms and gates the style vector drives."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylevar.models.attention import BlendedAttention, KVCache, Linear
-from stylevar.models.streams import Streams, layer_norm
+
+_EPSILON = 1e-6
 
 
-class Modulation(NamedTuple):
-    """An adaptive norm, LN(z) * gain + shift. Both are (B, 1, 1, C), and gain is 1 + scale."""
+class AdaptiveNorm(NamedTuple):
+    """LN(x) * gain + shift. Both are (B, 1, 1, C), and gain is 1 + VAR's scale."""
 
     gain: Tensor
     shift: Tensor
 
-    def __call__(self, normalised: Tensor) -> Tensor:
-        return torch.addcmul(self.shift, normalised, self.gain)
+    def __call__(self, x: Tensor) -> Tensor:
+        if len(self.gain) == 1:  # one kernel in place of two
+            return F.layer_norm(x, x.shape[-1:], self.gain[0, 0, 0], self.shift[0, 0, 0], _EPSILON)
+        return torch.addcmul(self.shift, F.layer_norm(x, x.shape[-1:], eps=_EPSILON), self.gain)
 
 
-class BlockCondition(NamedTuple):
-    """All that a block needs of a pair. No sampled token affects it, so it is computed once."""
+class Modulation(NamedTuple):
+    """What the style vector sets in one block."""
 
-    queries: Tensor
-    attention_norm: Modulation
+    attention_norm: AdaptiveNorm
     attention_gate: Tensor
-    mlp_norm: Modulation
+    mlp_norm: AdaptiveNorm
     mlp_gate: Tensor
 
 
@@ -38,33 +42,30 @@ class Block(nn.Module):
         self.activation: nn.Module = nn.GELU(approximate="tanh")
         self.fc2 = Linear(4 * width, width)
 
-    def condition(self, streams: Streams, style: Tensor, keep: Tensor | None) -> BlockCondition:
-        """Prepare for B pairs.
+    def prepare(
+        self, streams: Tensor, style: Tensor, keep: Tensor | None = None
+    ) -> tuple[Tensor, Modulation]:
+        """The queries and the modulation: all that depends on the B pairs alone.
 
-        `style` is SiLU of the style vector, (B, 1, 1, C). `keep`, (B, 2), scales the two branches
-        for drop path.
+        `streams` is (B, 1, tokens, C), and `style` is SiLU of the style vector, (B, 1, 1, C).
+        `keep`, (B, 2), scales the two branches for drop path.
         """
         gate1, gate2, scale1, scale2, shift1, shift2 = self.modulation(style).float().chunk(6, -1)
         if keep is not None:
-            gate1, gate2 = (
-                gate1 * keep[:, 0, None, None, None],
-                gate2 * keep[:, 1, None, None, None],
-            )
-        norm1, norm2 = Modulation(1 + scale1, shift1), Modulation(1 + scale2, shift2)
-        queries = self.attn.queries(streams, norm1(streams.rows).squeeze(1))
-        return BlockCondition(queries, norm1, gate1, norm2, gate2)
+            first, second = keep[:, None, None].chunk(2, -1)
+            gate1, gate2 = gate1 * first, gate2 * second
+        norm1, norm2 = AdaptiveNorm(1 + scale1, shift1), AdaptiveNorm(1 + scale2, shift2)
+        return self.attn.queries(norm1(streams)[:, 0]), Modulation(norm1, gate1, norm2, gate2)
 
     def forward(
         self,
         x: Tensor,
-        condition: BlockCondition,
+        queries: Sequence[Tensor],
+        modulation: Modulation,
         blend: Tensor,
-        spans: list[slice],
         cache: KVCache | None = None,
     ) -> Tensor:
-        """Update the target stream x, (B, G, L, C), which stays in float32."""
-        queries, attention_norm, attention_gate, mlp_norm, mlp_gate = condition
-        attended = self.attn(attention_norm(layer_norm(x)), queries, blend, spans, cache)
-        x = torch.addcmul(x, attention_gate, attended)
-        hidden = self.activation(self.fc1(mlp_norm(layer_norm(x))))
-        return torch.addcmul(x, mlp_gate, self.fc2(hidden))
+        """Update the target stream x, (B, G, tokens, C), which stays in float32."""
+        attention_norm, attention_gate, mlp_norm, mlp_gate = modulation
+        x = torch.addcmul(x, attention_gate, self.attn(attention_norm(x), queries, blend, cache))
+        return torch.addcmul(x, mlp_gate, self.fc2(self.activation(self.fc1(mlp_norm(x)))))

@@ -1,15 +1,18 @@
 """A transformer with its tokenizer: images in, images out."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
-from stylevar.models.sampling import Sampling, decode, random_picker
+from stylevar.models.compiling import Captured, compile_networks
+from stylevar.models.sampling import Sampling, decode, draw_noise
 from stylevar.models.stylevar import Conditions, Encoded, StyleVAR
 from stylevar.models.tokenizer.quantizer import Pyramid
 from stylevar.models.tokenizer.vqvae import VQVAE
+from stylevar.utils.device import mixed_precision
 
 
 @dataclass
@@ -19,6 +22,16 @@ class Pipeline:
     transformer: StyleVAR
     tokenizer: VQVAE
     sampling: Sampling = field(default_factory=Sampling)
+
+    def __post_init__(self) -> None:
+        loop = functools.partial(decode, self.transformer, self.tokenizer.quantizer)
+        self.decoding_loop: Callable[..., Pyramid] = loop
+
+    def compile(self) -> None:
+        """Compile the networks and, on CUDA, capture the decoding loop. First calls are slow."""
+        compile_networks(self.transformer, self.tokenizer)
+        if self.device.type == "cuda":
+            self.decoding_loop = Captured(self.decoding_loop)
 
     @property
     def size(self) -> int:
@@ -35,8 +48,9 @@ class Pipeline:
         return self._encode(images, self.transformer.style_encoder)
 
     def _encode(self, images: Tensor, encoder: nn.Module) -> Encoded:
-        quantizer = self.tokenizer.quantizer
-        features = quantizer.condition_features(self.tokenizer.tokenize(images))
+        # Outside autocast, so that training sees the same tokens as inference.
+        with mixed_precision(self.device, torch.float32):
+            features = self.tokenizer.quantizer.condition_features(self.tokenizer.tokenize(images))
         return Encoded(features, self.transformer.summarize(encoder, images))
 
     def conditions(self, content: Tensor, style: Tensor) -> Conditions:
@@ -51,10 +65,9 @@ class Pipeline:
         group_size: int = 1,
     ) -> Pyramid:
         """Draw `group_size` pyramids for each pair. A pair's draws depend only on its seed."""
-        pick = random_picker(seeds, sampling or self.sampling, self.device)
+        noise = draw_noise(self.transformer, seeds, group_size)
         blend = self.transformer.blend() if blend is None else blend
-        quantizer = self.tokenizer.quantizer
-        return decode(self.transformer, quantizer, conditions, blend, pick, group_size)
+        return self.decoding_loop(conditions, blend, noise, sampling or self.sampling)
 
     @torch.no_grad()
     def generate(self, content: Tensor, style: Tensor, seeds: Sequence[int]) -> Tensor:

@@ -1,7 +1,7 @@
 """The one decoding loop, for single images, batches and GRPO's groups."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,6 @@ from stylevar.models.options import check_sampling
 from stylevar.models.stylevar import Conditions, StyleVAR
 from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
 from stylevar.utils.seeds import generator
-
-Picker = Callable[[Tensor], Tensor]
 
 
 @dataclass
@@ -49,25 +47,31 @@ def candidates(logits: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:
     return values, codes
 
 
-def random_picker(seeds: Sequence[int], sampling: Sampling, device: torch.device) -> Picker:
-    """Draws tokens from logits, (B, ..., vocab), with one generator for each of the B pairs.
+def draw_noise(model: StyleVAR, seeds: Sequence[int], group_size: int) -> list[Tensor]:
+    """For each scale, uniform noise for every code of every token: (B, G, n, vocab).
 
-    It adds Gumbel noise that belongs to each code and takes the largest sum. Rounding, as from
-    another batch size, then changes a draw only at a near tie between the two largest.
+    Each pair has a generator of its own. Drawing beforehand lets a CUDA graph hold the whole loop.
     """
+    device, noise = model.levels.device, []
     generators = [generator(seed, "tokens", device=device) for seed in seeds]
-
-    def pick(logits: Tensor) -> Tensor:
-        if sampling.temperature == 0:
-            return logits.argmax(-1)
-        values, codes = candidates(logits, sampling)
-        uniform = torch.empty_like(logits)
-        for row, source in zip(uniform, generators, strict=True):
+    for count in model.scales.counts:
+        shape = (len(seeds), group_size, count, model.config.vocab_size)
+        noise.append(torch.empty(shape, device=device))
+        for row, source in zip(noise[-1], generators, strict=True):
             row.uniform_(generator=source)
-        noisy = values - uniform.gather(-1, codes).log_().neg_().log_()
-        return codes.gather(-1, noisy.argmax(-1, keepdim=True)).squeeze(-1)
+    return noise
 
-    return pick
+
+def pick(logits: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
+    """Draw tokens by adding each code's Gumbel noise to its logit and taking the largest sum.
+
+    Rounding, as from another batch size, then changes a draw only at a near tie of the two largest.
+    """
+    if sampling.temperature == 0:
+        return logits.argmax(-1)
+    values, codes = candidates(logits, sampling)
+    noisy = values - noise.gather(-1, codes).log_().neg_().log_()
+    return codes.gather(-1, noisy.argmax(-1, keepdim=True)).squeeze(-1)
 
 
 @torch.no_grad()
@@ -76,14 +80,17 @@ def decode(
     quantizer: Quantizer,
     conditions: Conditions,
     blend: Tensor,
-    pick: Picker,
-    group_size: int = 1,
+    noise: list[Tensor],
+    sampling: Sampling,
 ) -> Pyramid:
-    """Generate `group_size` pyramids for each pair, scale by scale: tokens are (B, G, length)."""
+    """Draw G pyramids for each pair, each scale given those before: tokens are (B, G, length)."""
+    pairs, group_size = noise[0].shape[:2]
     layers = model.start_decoding(conditions, group_size)
 
     def choose(scale: int, total: Tensor) -> Tensor:
-        target_input = quantizer.shrink(total, scale)
-        return pick(model.decode_scale(conditions, layers, scale, target_input, blend))
+        logits = model.decode_scale(
+            conditions, layers, scale, quantizer.shrink(total, scale), blend
+        )
+        return pick(logits, noise[scale], sampling)
 
-    return quantizer.build(choose, (len(conditions.base), group_size))
+    return quantizer.build(choose, (pairs, group_size))

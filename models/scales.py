@@ -9,6 +9,7 @@ from torch import Tensor
 from stylevar.utils.errors import require
 
 PAPER_SCALES = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16)
+PAPER_BLEND_WEIGHTS = (0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8)
 
 
 class Scales:
@@ -29,8 +30,3 @@ class Scales:
     def levels(self) -> Tensor:
         """The scale of each token, (length,). Made on the CPU even under a meta device."""
         return torch.tensor([k for k, n in enumerate(self.counts) for _ in range(n)], device="cpu")
-
-    def token_weights(self, gamma: float) -> Tensor:
-        """PANW: a token of a scale with n tokens weighs n^-gamma. (length,), summing to 1."""
-        weights = torch.tensor(self.counts, dtype=torch.float64)[self.levels()] ** -gamma
-        return (weights / weights.sum()).float()

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from stylevar.models.attention import KVCache
-from stylevar.models.blocks import Block, BlockCondition, Modulation
+from stylevar.models.blocks import AdaptiveNorm, Block, Modulation
 from stylevar.models.resnet import make_resnet
-from stylevar.models.scales import PAPER_SCALES, Scales
-from stylevar.models.streams import Streams, layer_norm
+from stylevar.models.scales import PAPER_BLEND_WEIGHTS, PAPER_SCALES, Scales
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_positive
 
@@ -21,23 +20,19 @@ ADAPTED_LAYERS = ("attn.query", "attn.key_value", "attn.proj", "fc1", "fc2")
 
 
 @dataclass
-class Architecture:
-    """The transformer's own sizes. The defaults are the paper's."""
+class TransformerConfig:
+    """The transformer's sizes. The defaults are the paper's. The tokenizer sets the last three."""
 
     depth: int = 20
-    """Blocks."""
     width: int = 1280
-    """Channels of the streams."""
     heads: int = 20
-    """Attention heads."""
-    blend_weights: tuple[float, ...] = (0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8)
-    """The style query's share of the attention at each scale."""
-    encoder_width: int = 64
-    """First-stage channels of the two ResNets."""
-    encoder_blocks: int = 2
-    """Blocks per ResNet stage."""
-    content_skip: bool = False
-    """Beyond the paper: add a linear map of the content's features to the target's input."""
+    blend_weights: tuple[float, ...] = PAPER_BLEND_WEIGHTS  # the style's share at each scale
+    encoder_width: int = 64  # first-stage channels of the two ResNets
+    encoder_blocks: int = 2  # in each ResNet stage
+    content_skip: bool = False  # beyond the paper: the content's features join the target's input
+    vocab_size: int = 4096
+    latent_channels: int = 32
+    scales: tuple[int, ...] = PAPER_SCALES
 
     def __post_init__(self) -> None:
         require_positive(self, "depth", "width", "heads", "encoder_width", "encoder_blocks")
@@ -46,22 +41,17 @@ class Architecture:
             all(0 <= weight <= 1 for weight in self.blend_weights),
             f"blend weights must be from 0 to 1, not {self.blend_weights}",
         )
-
-
-@dataclass
-class TransformerConfig(Architecture):
-    """The architecture and the sizes that its tokenizer dictates."""
-
-    vocab_size: int = 4096
-    latent_channels: int = 32
-    scales: tuple[int, ...] = PAPER_SCALES
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
         require(
             len(self.blend_weights) == len(self.scales),
             f"{len(self.scales)} scales need as many blend weights, not {len(self.blend_weights)}",
         )
+
+    def unusual_blend(self) -> str:
+        """A sentence that names the blend weights if they are not the paper's, else nothing."""
+        if self.scales != PAPER_SCALES or self.blend_weights == PAPER_BLEND_WEIGHTS:
+            return ""
+        own, papers = (", ".join(map(str, w)) for w in (self.blend_weights, PAPER_BLEND_WEIGHTS))
+        return f"uses the blend weights {own}, and not the paper's {papers}"
 
 
 class Encoded(NamedTuple):
@@ -74,10 +64,18 @@ class Encoded(NamedTuple):
 class Conditions(NamedTuple):
     """What every block and scale shares for B pairs."""
 
-    streams: Streams
+    streams: Tensor  # at each scale the content's tokens, then the style's: (B, 1, 2 length, C)
     style: Tensor  # SiLU of the style vector, (B, 1, 1, C)
     base: Tensor  # the target stream less its embedded input, (B, 1, length, C)
-    head_norm: Modulation
+    head_norm: AdaptiveNorm
+
+
+class DecodingLayer(NamedTuple):
+    """What one block keeps from scale to scale."""
+
+    queries: tuple[Tensor, ...]  # by scale
+    modulation: Modulation
+    cache: KVCache
 
 
 class StyleVAR(nn.Module):
@@ -113,22 +111,21 @@ class StyleVAR(nn.Module):
     def conditions(self, content: Encoded, style: Encoded) -> Conditions:
         with mixed_precision(content.vector.device, torch.float32):
             positions = self.position_embedding + F.embedding(self.levels, self.level_embedding)
-            features = torch.stack([content.features, style.features], 2)
-            streams = Streams.embed(features, self.word_embed, positions[0])
+            both = (self.word_embed(side.features) + positions for side in (content, style))
+            by_scale = zip(*(stream.split(self.scales.counts, 1) for stream in both), strict=True)
+            streams = torch.cat([tokens for pair in by_scale for tokens in pair], 1)
             start = content.vector[:, None] + self.start_embedding
             base = positions + F.pad(start, (0, 0, 0, self.scales.length - 1))
             if self.content_skip is not None:
                 base = base + self.content_skip(content.features)
             drive = F.silu(style.vector)[:, None, None]
             scale, shift = self.head_modulation(drive).chunk(2, -1)
-        return Conditions(streams, drive, base[:, None], Modulation(1 + scale, shift))
+        return Conditions(streams[:, None], drive, base[:, None], AdaptiveNorm(1 + scale, shift))
 
     def blend(self, shift: float = 0.0, weights: tuple[float, ...] | None = None) -> Tensor:
-        """Each token's blend weight, (length, 1). Shifted weights are clamped to [0.01, 0.99]."""
+        """Each scale's blend weight. Shifted weights are clamped to [0.01, 0.99]."""
         by_scale = torch.tensor(weights or self.config.blend_weights, device=self.levels.device)
-        if shift:
-            by_scale = (by_scale + shift).clamp(0.01, 0.99)
-        return by_scale[self.levels, None]
+        return (by_scale + shift).clamp(0.01, 0.99) if shift else by_scale
 
     def forward(
         self,
@@ -144,34 +141,30 @@ class StyleVAR(nn.Module):
         in the backward pass instead of keeping its activations.
         """
 
-        def run(block: Block, x: Tensor, factors: Tensor | None) -> Tensor:
-            condition = block.condition(conditions.streams, conditions.style, factors)
-            return block(x, condition, blend, self.scales.spans)
+        def run(block: nn.Module, x: Tensor, factors: Tensor | None) -> Tensor:
+            return block(x, *self._prepare(block, conditions, factors), blend)
 
         x = self._embed(conditions, target_input, slice(0, self.scales.length))
         for index, block in enumerate(self.blocks):
-            assert isinstance(block, Block)
             inputs = (block, x, None if keep is None else keep[:, index])
             x = checkpoint(run, *inputs, use_reentrant=False) if checkpointing else run(*inputs)
         return self._logits(conditions, x)
 
-    def start_decoding(
-        self, conditions: Conditions, group_size: int
-    ) -> list[tuple[BlockCondition, KVCache]]:
-        """Each block's condition, and an empty cache for `group_size` samples of each pair."""
+    def start_decoding(self, conditions: Conditions, group_size: int) -> list[DecodingLayer]:
+        """Prepare each block, with an empty cache for `group_size` samples of each pair."""
         layers = []
         for block in self.blocks:
-            assert isinstance(block, Block)
-            condition = block.condition(conditions.streams, conditions.style, None)
-            pairs, heads, _, head_width = condition.queries.shape
-            shape = (2, pairs * group_size, heads, self.scales.length, head_width)
-            layers.append((condition, KVCache(*condition.queries.new_empty(shape))))
+            queries, modulation = self._prepare(block, conditions, None)
+            pairs, heads, _, head_width = queries[0].shape
+            shape = (pairs * group_size, heads, self.scales.length, head_width)
+            cache = KVCache(queries[0].new_empty(shape), queries[0].new_empty(shape))
+            layers.append(DecodingLayer(queries, modulation, cache))
         return layers
 
     def decode_scale(
         self,
         conditions: Conditions,
-        layers: list[tuple[BlockCondition, KVCache]],
+        layers: list[DecodingLayer],
         scale: int,
         target_input: Tensor,
         blend: Tensor,
@@ -179,9 +172,18 @@ class StyleVAR(nn.Module):
         """One scale's logits, (B, G, n, vocab), from its input, (B, G, n, latent_channels)."""
         span = self.scales.spans[scale]
         x = self._embed(conditions, target_input if scale else target_input[:, :, :0], span)
-        for block, (condition, cache) in zip(self.blocks, layers, strict=True):
-            x = block(x, condition, blend[span], [span], cache)
+        weight = blend[scale : scale + 1].to(layers[0].cache.keys.dtype)
+        for block, (queries, modulation, cache) in zip(self.blocks, layers, strict=True):
+            x = block(x, [queries[scale]], modulation, weight, cache.up_to(span.stop))
         return self._logits(conditions, x)
+
+    def _prepare(
+        self, block: nn.Module, conditions: Conditions, keep: Tensor | None
+    ) -> tuple[tuple[Tensor, ...], Modulation]:
+        """A block's queries for each scale, and its modulation."""
+        assert isinstance(block, Block)
+        queries, modulation = block.prepare(conditions.streams, conditions.style, keep)
+        return queries.split([2 * count for count in self.scales.counts], 2), modulation
 
     def _embed(self, conditions: Conditions, target_input: Tensor, span: slice) -> Tensor:
         with mixed_precision(target_input.device, torch.float32):
@@ -192,4 +194,4 @@ class StyleVAR(nn.Module):
 
     def _logits(self, conditions: Conditions, x: Tensor) -> Tensor:
         with mixed_precision(x.device, torch.float32):
-            return self.head(conditions.head_norm(layer_norm(x)))
+            return self.head(conditions.head_norm(x))

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from helpers import tiny_pipeline
 from torch.testing import assert_close
 
-from stylevar.models.sampling import Sampling, candidates, decode, random_picker
+from stylevar.models.attention import BlendedAttention
+from stylevar.models.sampling import Sampling, candidates, pick
 from stylevar.models.scales import PAPER_SCALES, Scales
-from stylevar.models.streams import Streams, layer_norm
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.models.tokenizer.autoencoder import Upsample
+from stylevar.train.grpo.loss import panw_weights
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.lora import Adapter
 
@@ -40,17 +41,15 @@ def some_tokens(seed=0):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("content_skip", [False, True])
-def test_cached_decoding_equals_teacher_forcing(seed, content_skip):
+def test_cached_decoding_equals_teacher_forcing(seed, content_skip, monkeypatch):
     pipeline, seen = tiny_pipeline(seed, content_skip=content_skip), []
     model, conditions = pipeline.transformer, pipeline.conditions(*pairs(seed=seed))
     trained_adapter(model)
-    draw = random_picker([1, 2], Sampling(), pipeline.device)
-
-    def pick(logits):
-        seen.append(logits)
-        return draw(logits)
-
-    pyramid = decode(model, pipeline.tokenizer.quantizer, conditions, model.blend(), pick, 3)
+    monkeypatch.setattr(
+        "stylevar.models.sampling.pick",
+        lambda logits, *rest: seen.append(logits) or pick(logits, *rest),
+    )
+    pyramid = pipeline.sample(conditions, [1, 2], group_size=3)
     assert_close(torch.cat(seen, 2), logits_for(pipeline, pyramid.tokens, conditions))
 
 
@@ -116,7 +115,8 @@ def test_draws_follow_the_truncated_distribution(sampling, expected):
     assert torch.zeros(4).scatter(0, codes, values.softmax(0)).tolist() == pytest.approx(
         expected, abs=1e-6
     )
-    draws = random_picker([0], sampling, torch.device("cpu"))(logits.repeat(1, 20000, 1))
+    noise = torch.rand(1, 20000, 4, generator=torch.Generator().manual_seed(0))
+    draws = pick(logits.repeat(1, 20000, 1), noise, sampling)
     assert (draws[0].bincount(minlength=4) / 20000).tolist() == pytest.approx(expected, abs=0.012)
 
 
@@ -162,17 +162,33 @@ def test_a_new_adapter_is_neutral_a_disabled_one_absent_and_merging_exact():
 
 
 def test_panw_weights_are_the_papers():
-    weights = Scales(PAPER_SCALES).token_weights(0.7)
+    weights = panw_weights(Scales(PAPER_SCALES), 0.7)
     assert math.isclose(weights.sum(), 1, rel_tol=1e-6)
     assert [weights[0], weights[-1]] == pytest.approx([0.03367, 0.000694], rel=1e-3)
-    assert_close(Scales(PAPER_SCALES).token_weights(0), torch.full((680,), 1 / 680))
+    assert_close(panw_weights(Scales(PAPER_SCALES), 0), torch.full((680,), 1 / 680))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_blended_rows_give_any_affine_map_of_the_streams(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_attention_is_its_equation(seed):
     torch.manual_seed(seed)
-    embedding, affine = torch.nn.Linear(3, 16), torch.nn.Linear(16, 8)
-    features, positions = torch.randn(2, 7, 2, 3) * 10 ** (seed - 2), torch.randn(7, 16) / 10**seed
-    streams = Streams.embed(features, embedding, positions)
-    wanted = affine(layer_norm(embedding(features) + positions[:, None])).flatten(1, 2)
-    torch.testing.assert_close(streams.blend(affine(streams.rows).expand(2, -1, -1)), wanted)
+    layer, counts, blend = BlendedAttention(8, 2), [1, 4], torch.tensor([0.2, 0.9])
+    torch.nn.init.normal_(layer.value_bias)
+    target, content, style = torch.randn(3, 5, 8)
+    streams = torch.cat([content[:1], style[:1], content[1:], style[1:]])
+    queries = layer.queries(streams[None]).split([2 * n for n in counts], 2)
+
+    def attention(token, seen):
+        keys, values = layer.key_value(target[:seen]).chunk(2, 1)
+        heads = zip(
+            *(x.chunk(2, -1) for x in (layer.query(token), keys, values + layer.value_bias)),
+            strict=True,
+        )
+        return torch.cat(
+            [(4 * F.cosine_similarity(q[None], k)).softmax(0) @ v for q, k, v in heads]
+        )
+
+    wanted = [
+        layer.proj(a * attention(style[i], seen) + (1 - a) * attention(content[i], seen))
+        for i, (a, seen) in enumerate([(0.2, 1)] + [(0.9, 5)] * 4)
+    ]
+    assert_close(layer(target[None, None], queries, blend, None)[0, 0], torch.stack(wanted))
