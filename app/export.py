@@ -9,10 +9,9 @@ from torch import Tensor
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import Network, Stored, read_stored
 from stylevar.models.checkpoints.load import whole_transformer
-from stylevar.utils.checkpoint import Weights, fingerprint
+from stylevar.utils.checkpoint import Weights, check_model_output, read_file, write_checkpoint
 from stylevar.utils.config import parse_config
 from stylevar.utils.errors import InputError, naming, require
-from stylevar.utils.files import check_output
 
 
 @dataclass
@@ -25,8 +24,12 @@ class ExportConfig:
     """The file to write."""
     released: bool = False
     """Write the layout that the authors' code loads, which leaves out the VQ-VAE."""
+    adapter: bool = False
+    """Write only the adapter, a small file that loads as a model wherever its base is found."""
     base: str | None = None
-    """Write only the adapter. It then loads as a whole model, with this file beside it."""
+    """The same, given the base."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
     half: bool = False
     """Store the weights in float16, at half the size."""
     temperature: float | None = None
@@ -39,18 +42,28 @@ def main(argv: list[str]) -> None:
     config = parse_config(ExportConfig, argv, "stylevar export")
     require(config.ckpt and config.out, "give --ckpt and --out")
     path, out = catalog.locate(config.ckpt), Path(config.out)
-    bases = [catalog.locate(config.base)] if config.base else []
-    check_output(out, [path, *bases])
-    stored = read_stored(path)
+    if "upscaler" in (contents := read_file(path)):
+        check_model_output(out, [path], config.overwrite)
+        section = contents["upscaler"]
+        section["weights"] = _copied(section["weights"].items(), config.half)
+        write_checkpoint({"upscaler": section, "splits": contents["splits"]}, out)
+    else:
+        _export_model(config, path, out)
+    print(f"Wrote {out}")
+
+
+def _export_model(config: ExportConfig, path: Path, out: Path) -> None:
+    stored = read_stored(path, find_base=not config.base)
+    bases = [catalog.locate(config.base)] if config.base else stored.bases
+    check_model_output(out, [path, *bases], config.overwrite)
     stored.sampling = stored.sampling.override(temperature=config.temperature, fade=config.fade)
     with naming(path):
-        if bases:
+        if config.base or config.adapter:
             require(not config.released, "an adapter cannot be written in the released layout")
-            _keep_adapter(stored, bases[0], config.half)
+            _keep_adapter(stored, bases, config.half)
         else:
             _bake(stored, config.half)
     stored.write(out, config.released)
-    print(f"Wrote {out}")
 
 
 def _bake(stored: Stored, half: bool) -> None:
@@ -62,15 +75,15 @@ def _bake(stored: Stored, half: bool) -> None:
         stored.note, stored.adapter = f"{stored.note} merged its own adapter".strip(), None
 
 
-def _keep_adapter(stored: Stored, base_path: Path, half: bool) -> None:
-    base, adapter = read_stored(base_path), stored.adapter
-    if adapter is None:
+def _keep_adapter(stored: Stored, bases: list[Path], half: bool) -> None:
+    if (adapter := stored.adapter) is None:
         raise InputError("holds no LoRA adapter")
-    require(base.transformer and not base.adapter, f"{base_path} is not a plain model")
-    require(adapter.base == base.fingerprint(), f"was not trained on {base_path}")
-    merged = stored.transformer and fingerprint(stored.transformer.weights) != adapter.base
-    require(not merged, "has merged into its base during training; export it without --base")
-    adapter.weights, adapter.base_name = _copied(adapter.weights.items(), half), base_path.name
+    merged = stored.transformer and not stored.bases
+    require(not merged, "has merged into its base during training; export it as a whole model")
+    require(bases, "its base was not found; name it with --base")
+    require(adapter.base == read_stored(bases[0]).fingerprint(), f"was not trained on {bases[0]}")
+    adapter.weights = _copied(adapter.weights.items(), half)
+    adapter.base_name, adapter.base_path = bases[0].name, ""
     stored.transformer = stored.tokenizer = None
 
 

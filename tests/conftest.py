@@ -4,6 +4,8 @@ import torch
 import torchvision
 from helpers import make_triplets, picture, reference_weights, save_tiny_model
 
+from stylevar.utils.errors import notice
+
 
 @pytest.fixture(autouse=True)
 def no_downloads(tmp_path, monkeypatch):
@@ -15,6 +17,7 @@ def no_downloads(tmp_path, monkeypatch):
             raise OSError("the tests are offline")
         download(url, *args, **kwargs)
 
+    notice.cache_clear()
     monkeypatch.setattr(torch.hub, "download_url_to_file", loopback_only)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

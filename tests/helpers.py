@@ -24,6 +24,7 @@ from stylevar.models.tokenizer.vqvae import VQVAE
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 EXAMPLES = ROOT / "data" / "examples"
+FAULTS = ROOT / "tests" / "faults"
 CPU = torch.device("cpu")
 
 

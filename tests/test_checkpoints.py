@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import json
 import shutil
 
 import pytest
@@ -13,6 +14,7 @@ from stylevar import InputError
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import read_stored
 from stylevar.models.checkpoints.load import load_pipeline, whole_transformer
+from stylevar.models.scales import PAPER_BLEND_WEIGHTS
 
 VAE = "vae_ch160v4096z32.pth"
 LORA_ARGS = {"lora_rank": 4, "lora_alpha": 8.0, "var_ckpt": "ckpt/sft.pth"}
@@ -186,7 +188,16 @@ def test_an_exported_adapter_loads_with_the_base_beside_it(tiny, triplets, tmp_p
     base, adapter, whole = (tmp_path / f"{name}.pth" for name in ("base", "adapter", "whole"))
     shutil.copy(tiny, base)
     run(*smoke("grpo", triplets, tmp_path, "--ckpt", base, "--max_steps", 2))
-    export = ["export", "--ckpt", tmp_path / "latest.pth", "--base", base, "--out", adapter]
+    export = [
+        "export",
+        "--ckpt",
+        tmp_path / "latest.pth",
+        "--base",
+        base,
+        "--out",
+        adapter,
+        "--overwrite",
+    ]
     run(*export)
     run(*merge(base, tmp_path / "latest.pth", whole))
     assert adapter.stat().st_size < base.stat().st_size / 4
@@ -205,9 +216,41 @@ def test_an_exported_adapter_loads_with_the_base_beside_it(tiny, triplets, tmp_p
 
 def test_the_bundled_model_is_small_and_in_format_1():
     files = list((ROOT / "ckpt" / "mini").iterdir())
-    assert sum(path.stat().st_size for path in files) <= 15_000_000
+    assert sum(path.stat().st_size for path in files) <= 25_000_000
     assert {torch.load(path)["stylevar_format"] for path in files if path.suffix == ".pth"} == {1}
     base, tuned = (read_stored(catalog.locate(name)) for name in ("mini-sft", "mini-grpo"))
     assert base.adapter is None and tuned.adapter.base == base.fingerprint()
     pipeline = load("mini")
     assert pipeline.size >= 128 and pipeline.transformer.config.content_skip
+
+
+def test_the_authors_sft_blend_weights_are_named_and_do_not_reach_the_papers_tables(
+    released, triplets, tmp_path
+):
+    contents = {
+        "model": reference_weights("stylevar_d2"),
+        "args": {"alpha_nums": "_".join(["0.1"] * 10)},
+    }
+    base, out = saved(tmp_path, "sft.pth", contents), tmp_path / "out"
+    run(*merge(base, saved(tmp_path, "a.pth", adapter_only()), tmp_path / "merged.pth"))
+    assert (
+        read_stored(tmp_path / "merged.pth").transformer.config.blend_weights == PAPER_BLEND_WEIGHTS
+    )
+    command = [
+        "eval",
+        "--ckpt",
+        base,
+        released / "sft.pth",
+        "--vae_ckpt",
+        released / VAE,
+        "--out_dir",
+        out,
+    ]
+    command += ["--omnistyle_root", triplets, "--val_fraction", 1, "--num", 1, "--metrics", "l1"]
+    for protocol in ("held_out", "paper"):
+        run(*command, "--protocol", protocol)
+        first, second, _ = json.loads((out / "summary.json").read_text())["means"][
+            "OmniStyle"
+        ].values()
+        named = "blend weights 0.1, 0.1" in (out / "table.md").read_text()
+        assert named == (first["l1"] != second["l1"]) == (protocol == "held_out")

@@ -169,7 +169,9 @@ def download(triplets, tmp_path):
     return root
 
 
-def test_a_prepared_copy_trains_as_the_original_does(download, triplets, tiny, tmp_path):
+def test_a_prepared_copy_trains_as_the_original_does(
+    download, triplets, tiny, tmp_path, monkeypatch
+):
     before, out = sorted(download.rglob("*")), tmp_path / "prepared"
     assert "stylevar prepare" in failure(
         *smoke("sft", download, tmp_path / "run", "--vae_ckpt", tiny, *FOUR)
@@ -189,9 +191,9 @@ def test_a_prepared_copy_trains_as_the_original_does(download, triplets, tiny, t
     )
     assert sorted(download.rglob("*")) == before
     assert {Image.open(t.style).size for t in find_triplets(out)} == {(16, 16)}
-    for triplet in split_triplets(out, find_triplets(out), 0.05, "item").train:
-        triplet.target.write_bytes(bytes(triplet.target.stat().st_size))  # only the cache can serve
     for data in (triplets, out):
+        if data == out:  # only the cache can serve
+            monkeypatch.delattr("stylevar.utils.data.datasets.load_square")
         run(
             *smoke(
                 "sft",
@@ -202,6 +204,8 @@ def test_a_prepared_copy_trains_as_the_original_does(download, triplets, tiny, t
                 "--style_augment.crop",
                 1,
                 *FOUR,
+                "--val_fraction",
+                0,
             )
         )
     losses = [

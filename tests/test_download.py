@@ -45,6 +45,7 @@ def test_download_fetches_the_released_files(tmp_path):
     assert all(text.endswith(name) for name, text in files.items())
     assert refused.returncode == 1 and "Traceback" not in refused.stderr
     assert refused.stderr.splitlines()[-1].startswith("error: var_d20.pth: cannot be downloaded")
+    assert refused.stderr.rstrip().endswith(f"save it as {tmp_path / 'downloads' / 'var_d20.pth'}")
 
 
 def test_an_unreachable_hub_or_unknown_name_is_one_line():

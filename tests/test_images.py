@@ -1,16 +1,20 @@
 """Image files as people have them give what their clean equivalents give."""
 
 import io
+import shutil
 import struct
 import zlib
 
 import numpy as np
 import pytest
-from helpers import difference, picture
+import tifffile
+from helpers import FAULTS, difference, picture, run
 from PIL import Image, ImageCms, ImageOps
 
 from stylevar import InputError
-from stylevar.utils.images import find_images, open_image, save_image
+from stylevar.utils.decoding import open_image
+from stylevar.utils.images import save_image
+from stylevar.utils.listing import find_images
 
 CLEAN = picture(0)
 
@@ -101,3 +105,78 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [
         ("wide.webp", b"old")
     ]
+
+
+def test_a_phones_folder_is_read_whole_and_other_formats_are_named(tmp_path, caplog):
+    folder = shutil.copytree(FAULTS / "phone_folder", tmp_path / "phone")
+    (folder / "d.DNG").write_bytes(b"raw")
+    first, *others = map(open_image, find_images(folder))
+    assert len(others) == 2 and all(difference(first, other) < 4 for other in others)
+    assert "d.DNG" in caplog.text
+
+
+def test_a_profile_is_judged_by_its_effect_and_not_its_name():
+    assert (
+        difference(open_image(FAULTS / "linear_profile.png"), open_image(FAULTS / "scene.png")) < 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("broken_profile.jpg", "profile"), ("four_frames.gif", "frames")]
+)
+def test_what_is_passed_over_gets_a_notice(name, said, caplog):
+    assert open_image(FAULTS / name).size == Image.open(FAULTS / name).size
+    assert name in caplog.text and said in caplog.text
+
+
+@pytest.mark.parametrize(
+    "kind", ["uint8", "uint16", "uint32", "int8", "int16", "float16", "float32", "float64"]
+)
+@pytest.mark.parametrize("layout", ["minisblack", "miniswhite", "rgb", "planes"])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_is_read_rightly_or_refused_by_name(kind, layout, compression, tmp_path):
+    wanted = CLEAN if layout in ("rgb", "planes") else CLEAN.convert("L")
+    values = np.asarray(wanted) / 255
+    values = (1 - values if layout == "miniswhite" else values) * (
+        1 if "float" in kind else np.iinfo(kind).max
+    )
+    options = {"photometric": layout, "compression": compression}
+    if layout == "planes":
+        values, options = (
+            values.transpose(2, 0, 1),
+            options | {"photometric": "rgb", "planarconfig": "separate"},
+        )
+    tifffile.imwrite(tmp_path / "a.tif", values.astype(kind), **options)
+    try:
+        assert difference(open_image(tmp_path / "a.tif"), wanted.convert("RGB")) < 1
+    except InputError as error:
+        assert "a.tif" in str(error) and kind != "uint8"
+
+
+def test_floats_that_are_not_from_0_to_1_are_refused():
+    with pytest.raises(InputError, match=r"float_0_255\.tif.*not from 0 to 1"):
+        open_image(FAULTS / "float_0_255.tif")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_the_print_size_is_kept(suffix, tiny, tmp_path):
+    out = tmp_path / f"out.{suffix}"
+    run(
+        "stylize",
+        "--ckpt",
+        tiny,
+        "--content",
+        FAULTS / "300dpi.jpg",
+        "--style",
+        FAULTS / "scene.png",
+        "--out",
+        out,
+    )
+    assert Image.open(out).info["dpi"] == pytest.approx((300, 300), abs=0.1)
+
+
+def test_a_200_megapixel_photograph_is_read_and_pillows_limit_stays(tmp_path):
+    limit = Image.MAX_IMAGE_PIXELS
+    Image.new("L", (16_320, 12_240)).save(tmp_path / "large.jpg")
+    assert open_image(tmp_path / "large.jpg").size == (16_320, 12_240)
+    assert limit == Image.MAX_IMAGE_PIXELS

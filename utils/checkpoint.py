@@ -2,13 +2,16 @@
 
 import ctypes
 import dataclasses
+import functools
 import hashlib
 import mmap
 import pickle
+import re
 import sys
 import weakref
 import zipfile
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +19,15 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from stylevar.utils.errors import InputError, require
-from stylevar.utils.files import atomic_write
+from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.files import atomic_write, check_output, file_stamp, is_run_folder
 
 FORMAT_VERSION = 1
 VERSION_KEY = "stylevar_format"
 
 Weights = dict[str, Tensor]
 
+_READERS = 4
 _MAPPED: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
@@ -38,10 +42,12 @@ def read_file(path: Path) -> dict[str, Any]:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         mapped = zipfile.is_zipfile(path)  # PyTorch's older format cannot be mapped
+        if mapped:
+            _verify(*file_stamp(path))
         contents = torch.load(
             path, _note_mapped if mapped else "cpu", weights_only=True, mmap=mapped
         )
-    except (PermissionError, MemoryError):
+    except (PermissionError, MemoryError, InputError):
         raise
     except Exception as error:  # damaged files fail in the unpickler with any type of error
         unsafe = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
@@ -60,6 +66,25 @@ def read_file(path: Path) -> dict[str, Any]:
     return contents
 
 
+@functools.lru_cache(maxsize=256)
+def _verify(path: str, *_stamp: int) -> None:
+    """Check each part of the file against the CRC that PyTorch wrote but never reads."""
+
+    def read(members: list[zipfile.ZipInfo]) -> None:
+        with zipfile.ZipFile(path) as archive:
+            for member in members:
+                with archive.open(member) as part:
+                    while part.read(2**20):
+                        pass
+
+    try:
+        with zipfile.ZipFile(path) as archive, ThreadPoolExecutor(_READERS) as pool:
+            checked = [member for member in archive.infolist() if member.CRC]  # 0 if turned off
+            list(pool.map(read, (checked[start::_READERS] for start in range(_READERS))))
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path}: truncated or damaged: {error}") from error
+
+
 def _note_mapped(storage: Any, _location: str) -> Any:
     _MAPPED.add(storage)
     return storage
@@ -72,11 +97,12 @@ def release_pages(tensor: Tensor) -> None:
     is copied out of them would peak at two copies.
     """
     storage = tensor.untyped_storage()
-    if sys.platform == "linux" and storage in _MAPPED:
-        start = storage.data_ptr() - storage.data_ptr() % mmap.PAGESIZE
-        length = storage.data_ptr() + storage.nbytes() - start
+    # Rereading would undo a change, so changed tensors and pages shared with others are spared.
+    if sys.platform == "linux" and storage in _MAPPED and not tensor._version:
+        start = storage.data_ptr() + -storage.data_ptr() % mmap.PAGESIZE
+        pages = max(storage.data_ptr() + storage.nbytes() - start, 0) // mmap.PAGESIZE
         ctypes.CDLL(None).madvise(
-            ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED
+            ctypes.c_void_p(start), ctypes.c_size_t(pages * mmap.PAGESIZE), mmap.MADV_DONTNEED
         )
 
 
@@ -94,8 +120,38 @@ def write_file(contents: Mapping[str, Any], path: Path) -> None:
 
 
 def write_checkpoint(sections: Mapping[str, Any], path: Path) -> None:
-    """Write a file in this project's format."""
+    """Write a file in this project's format. Numbers that are not finite are never written."""
+    with naming(f"{path}: not written"):
+        require_finite(sections)
     write_file({VERSION_KEY: FORMAT_VERSION, **sections}, path)
+
+
+def require_finite(contents: Mapping[Any, Any]) -> None:
+    """Check every tensor in nested mappings."""
+    for name, value in contents.items():
+        if isinstance(value, Mapping):
+            require_finite(value)
+        elif isinstance(value, Tensor) and value.is_floating_point() and value.numel():
+            require(torch.stack(value.aminmax()).isfinite().all(), f"{name} holds NaN or infinity")
+
+
+def bare_weights(contents: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A state dict without the wrappers and prefixes that other training code puts around it."""
+    for wrapper in ("model", "state_dict", "model_state_dict", "weights", "params"):
+        if isinstance(contents.get(wrapper), Mapping):
+            return bare_weights(contents[wrapper])
+    return {re.sub(r"^(module\.)+|_orig_mod\.", "", str(k)): v for k, v in contents.items()}
+
+
+def check_model_output(out: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse to replace an input or a run's file at all, and any other file unless told to."""
+    check_output(out, inputs)
+    if out.exists():
+        in_run = is_run_folder(out.parent) and re.fullmatch(
+            r"(best|latest|step-\d+)\.pth", out.name
+        )
+        require(not in_run, f"{out}: belongs to a training run; name another file to write")
+        require(overwrite, f"{out}: exists; name another file, or add --overwrite to replace it")
 
 
 def model_section(config: Any, weights: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -132,7 +188,6 @@ def fingerprint(weights: Mapping[str, Tensor]) -> str:
     for name in sorted(weights):
         digest.update(name.encode())
         digest.update(weights[name].detach().float().cpu().contiguous().numpy().data)
-        release_pages(weights[name])
     return digest.hexdigest()[:16]
 
 

@@ -3,13 +3,26 @@
 import dataclasses
 import json
 from argparse import ArgumentError
-from typing import Any, TypeVar, get_args, get_origin
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
+import yaml
 from jsonargparse import ArgumentParser, set_parsing_settings
 
 from stylevar.utils.errors import InputError, require
 
 Config = TypeVar("Config")
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclasses.dataclass(kw_only=True)
+class Hardware:
+    """Where a command computes."""
+
+    device: str = "auto"
+    """auto, cpu, mps, cuda or cuda:N."""
+    dtype: Precision = "auto"
+    """The heavy layers' precision. auto is bfloat16 where the hardware computes in it."""
 
 
 def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
@@ -44,7 +57,41 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
     values.pop("config", None)
     for name in lists:
         values[name] = values[name] if isinstance(values[name], list) else [values[name]]
-    return schema(**values)
+    return schema(**{name: _with_home(value) for name, value in values.items()})
+
+
+def from_keywords(schema: type[Config], keywords: dict[str, Any]) -> Config:
+    """Build `schema` from a Python caller's keywords. An unknown one is an error that names it."""
+    known = [field.name for field in dataclasses.fields(schema)]  # type: ignore[arg-type]
+    for name in keywords:
+        require(name in known, f"there is no keyword {name!r} here; there are {', '.join(known)}")
+    return schema(**keywords)
+
+
+def _with_home(value: Any) -> Any:
+    """Expand a leading `~/`, which no shell has done in a config file or after `--flag=`."""
+    if isinstance(value, list):
+        return list(map(_with_home, value))
+    if dataclasses.is_dataclass(value):
+        vars(value).update({name: _with_home(part) for name, part in vars(value).items()})
+    at_home = isinstance(value, str) and (value == "~" or value.startswith(("~/", "~\\")))
+    return str(Path(value).expanduser()) if at_home else value
+
+
+def _check_file(path: Path) -> None:
+    """Refuse what the parser would misread: another encoding than UTF-8, or a repeated key."""
+    try:
+        nodes = [yaml.compose(path.read_text("utf-8-sig"), yaml.SafeLoader)]
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    for node in nodes:
+        if isinstance(node, yaml.MappingNode):
+            keys = [str(key.value) for key, _ in node.value]
+            twice = [key for key in keys if keys.count(key) > 1]
+            require(not twice, f"{path}: gives {''.join(twice[:1])} twice")
+            nodes += [value for _, value in node.value if value not in nodes]
 
 
 def _require_values(schema: Any, parsed: Any, prefix: str = "") -> None:
@@ -67,6 +114,10 @@ def _rewritten(argv: list[str], types: dict[str, Any]) -> list[str]:
     words = []
     for flag, *values in sorted(groups, key=lambda group: group[0] != "--config"):
         kind = types.get(flag)
+        if flag == "--config" and values:
+            values[0] = _with_home(values[0])
+            if Path(values[0]).is_file():
+                _check_file(Path(values[0]))
         if values and get_origin(kind) is list:
             values = [json.dumps(values, ensure_ascii=False)]
         elif not values and kind in (bool, bool | None):

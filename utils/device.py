@@ -1,11 +1,13 @@
 """Choosing where to compute and at what precision."""
 
-import ctypes
-import platform
+import os
+import shutil
+import subprocess
 
 import torch
 
-from stylevar.utils.errors import InputError, require
+from stylevar.utils.config import Hardware
+from stylevar.utils.errors import InputError, notice, require
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -17,12 +19,16 @@ def pick_device(name: str = "auto") -> torch.device:
     }
     if name == "auto":
         name = next(kind for kind, count in counts.items() if count)
+        if problem := unusable_card():
+            notice(problem)
     try:
         device = torch.device(name)
     except RuntimeError as error:
         raise InputError(f"device must be auto, cpu, mps, cuda or cuda:N, not {name!r}") from error
     present = (device.index or 0) < counts.get(device.type, 0)
-    require(present, f"device {name!r} is not available on this machine")
+    if not present:
+        problem = unusable_card() if device.type == "cuda" else ""
+        raise InputError(f"device {name!r} is not available: {problem or 'this machine has none'}")
     return device
 
 
@@ -35,8 +41,17 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
     return dtypes[name]
 
 
+def resolve(hardware: Hardware) -> tuple[torch.device, torch.dtype]:
+    device = pick_device(hardware.device)
+    return device, pick_dtype(hardware.dtype, device)
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> str:
+    """Such as `NVIDIA GeForce RTX 4090 in bfloat16`."""
+    return f"{device_name(device)} in {str(dtype).removeprefix('torch.')}"
+
+
 def device_name(device: torch.device) -> str:
-    """The hardware, to go with a timing."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{torch.get_num_threads()} CPU threads" if device.type == "cpu" else device.type
@@ -47,17 +62,27 @@ def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
-def keep_freed_memory(all_of_it: bool = False) -> None:
-    """Have glibc keep up to 512 MB of freed memory for reuse, or all of it, as suits training.
-
-    Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes a
-    sizeable share of the time.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, -1 if all_of_it else 2**29)
-        libc.mallopt(mmap_threshold, 2**27)
+def unusable_card() -> str:
+    """Why PyTorch cannot use this machine's NVIDIA card and what to do, if there is such a card."""
+    tool = shutil.which("nvidia-smi")
+    if (
+        torch.cuda.is_available()
+        or not tool
+        or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    ):
+        return ""
+    query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, errors="replace")
+    if answer.returncode:
+        return "NVIDIA's driver is installed but does not answer; run nvidia-smi to see why"
+    card, _, driver = answer.stdout.partition("\n")[0].rpartition(", ")
+    where = "from https://pytorch.org/get-started/locally/"
+    if torch.version.cuda is None:
+        return f"this PyTorch has no CUDA, so the {card} is idle; install a CUDA build {where}"
+    return (
+        f"this PyTorch, for CUDA {torch.version.cuda}, cannot use the {card} with driver {driver}; "
+        f"update the driver, or install a build for an older CUDA {where}"
+    )
 
 
 def _has_bfloat16(device: torch.device) -> bool:

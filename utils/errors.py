@@ -1,9 +1,14 @@
 """The error that users can act on, and how a command reports it."""
 
+import functools
+import io
+import logging
 import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from stylevar.utils.allocator import keep_freed_memory
 
 
 class InputError(ValueError):
@@ -45,11 +50,34 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def run_command(main: Callable[[list[str]], None], argv: list[str] | None = None) -> None:
+@functools.lru_cache(maxsize=4096)
+def notice(message: str) -> None:
+    """Tell the user, once, of something that does not stop the work. It goes to `logging`."""
+    logging.getLogger("stylevar").warning("note: %s", message)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """PyTorch's CPU and MPS allocators raise a plain RuntimeError, so the text has to tell."""
+    said = any(words in str(error) for words in ("out of memory", "DefaultCPUAllocator"))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and said)
+
+
+def run_command(
+    main: Callable[[list[str]], None],
+    argv: list[str] | None = None,
+    to_save_memory: str | None = None,
+) -> None:
     """Run a command; bad input ends it with one line and a non-zero status."""
+    keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not have arrows or names
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main(sys.argv[1:] if argv is None else argv)
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).splitlines()))
+    except (MemoryError, RuntimeError) as error:
+        if not out_of_memory(error):
+            raise
+        sys.exit(f"error: out of memory; {to_save_memory or 'close other programs'}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -48,3 +48,7 @@ def check_output(out: Path, inputs: Iterable[Path]) -> None:
     for source in inputs:
         same = out.exists() and source.exists() and out.samefile(source)
         require(not same, f"{out}: is also an input; name another file to write")
+
+
+def is_run_folder(folder: Path) -> bool:
+    return (folder / "metrics.jsonl").is_file() and (folder / "config.yaml").is_file()

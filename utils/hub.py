@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from http.client import HTTPException
 from pathlib import Path
 
 import torch
@@ -19,12 +20,20 @@ _DIGESTS = {
 }
 
 
+class DownloadError(InputError):
+    """Weights cannot be fetched."""
+
+
 def find_weights(source: str) -> Path:
     """The file for a path, a URL, or a model on Hugging Face such as `timm/vgg19.tv_in1k`."""
     if source.startswith(("https://", "http://")):
         return fetch_url(source)
-    is_file = Path(source).suffix in (".pth", ".pt", ".bin", ".safetensors", ".tar")
-    return Path(source) if is_file or Path(source).exists() else fetch(source, "model.safetensors")
+    path = Path(source).expanduser()
+    # A mistyped path must not be sent to the hub as a model's name.
+    is_file = path.suffix in (".pth", ".pt", ".bin", ".safetensors", ".tar", ".ckpt")
+    local = is_file or path.exists() or path.parent.exists()
+    named = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    return fetch(source, "model.safetensors") if named and not local else path
 
 
 def fetch(repo: str, filename: str, folder: Path | None = None) -> Path:
@@ -38,24 +47,34 @@ def fetch(repo: str, filename: str, folder: Path | None = None) -> Path:
         return Path(hf_hub_download(repo, filename, local_dir=folder))
     except Exception as error:  # the hub client lets its HTTP library's own errors through
         cause = first_line(error.__cause__ or error)
-        raise InputError(f"{filename}: cannot be downloaded from {repo}: {cause}") from error
+        advice = f"save it as {folder / filename}" if folder else "give its path instead"
+        raise DownloadError(
+            f"{filename}: cannot be downloaded from {repo} ({cause.removesuffix(': None.')}); "
+            f"fetch https://huggingface.co/{repo}/resolve/main/{filename} by hand and {advice}"
+        ) from error
 
 
 def fetch_url(url: str) -> Path:
     """Download into PyTorch's cache, once, checking the file's digest where it is known."""
-    name, digest = Path(url.rpartition("/")[2]), _known_digest(url)
-    # A name such as decoder.pth may mean another file elsewhere, and this cache is shared.
-    tag = (digest or hashlib.sha256(url.encode()).hexdigest())[:8]
-    name = name if tag in name.stem else name.with_stem(f"{name.stem}-{tag}")
-    path = Path(torch.hub.get_dir()) / "checkpoints" / name
+    path, digest = _cache_path(url), _known_digest(url)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             torch.hub.download_url_to_file(url, str(path), digest)
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, HTTPException) as error:
             cause = first_line(error)
-            raise InputError(f"{url}: cannot be downloaded ({cause}); save it as {path}") from error
+            raise DownloadError(
+                f"{url}: cannot be downloaded ({cause}); save it as {path}"
+            ) from error
     return path
+
+
+def _cache_path(url: str) -> Path:
+    # A name such as decoder.pth may mean another file elsewhere, and this cache is shared.
+    name = Path(url.rpartition("/")[2])
+    tag = (_known_digest(url) or hashlib.sha256(url.encode()).hexdigest())[:8]
+    name = name if tag in name.stem else name.with_stem(f"{name.stem}-{tag}")
+    return Path(torch.hub.get_dir()) / "checkpoints" / name
 
 
 def is_copy_of(source: str, url: str) -> bool:

@@ -1,90 +1,30 @@
-"""Reading and writing image files as people have them."""
+"""Images as tensors, and writing them to files."""
 
-import io
-import os
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
+from stylevar.utils.decoding import ImageSource, open_image
 from stylevar.utils.errors import InputError, first_line, require
 from stylevar.utils.files import atomic_write
 
-ImageSource = str | os.PathLike[str] | io.BytesIO | Image.Image
-
-IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-}
 _WRITERS_WITH_ALPHA = {"PNG", "WEBP", "TIFF", "AVIF"}
 _WRITERS = _WRITERS_WITH_ALPHA | {"JPEG", "BMP"}
-
-
-def open_image(source: ImageSource) -> Image.Image:
-    """Decode a file or a PIL image to upright 8-bit sRGB with no metadata.
-
-    The mode is RGBA if any pixel is transparent, and RGB otherwise.
-    """
-    name = "image" if isinstance(source, Image.Image) else source
-    try:
-        if isinstance(source, Image.Image):
-            return _normalise(source)
-        with Image.open(source) as image:
-            return _normalise(image)
-    except UnidentifiedImageError as error:
-        raise InputError(f"{name}: not an image in a format that Pillow reads") from error
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{name}: too large: {str(error).partition(', could')[0]}") from error
-    except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        raise InputError(f"{name}: cannot be read: {cause}") from error
-
-
-def _normalise(image: Image.Image) -> Image.Image:
-    require(image.width and image.height, "it has no pixels")
-    image = ImageOps.exif_transpose(image)
-    profile = image.info.get("icc_profile")
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow clips deep greys to 255 and does not rescale them.
-        levels = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
-        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    image.info = {}
-    image = _to_srgb(image, profile) if profile else image.convert("RGB")
-    if alpha is not None and alpha.getextrema() != (255, 255):
-        image.putalpha(alpha)
-    image.info = {}
-    return image
-
-
-def _to_srgb(image: Image.Image, icc: bytes) -> Image.Image:
-    profile = ImageCms.getOpenProfile(io.BytesIO(icc))
-    space = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
-    # Converters often leave a grey or CMYK profile on an image that they have made RGB.
-    stale = space != "RGB" and not image.mode.startswith(space)
-    if stale or ImageCms.getProfileDescription(profile).startswith("sRGB"):
-        return image.convert("RGB")
-    srgb = ImageCms.createProfile("sRGB")
-    converted = ImageCms.profileToProfile(image.convert(space), profile, srgb, outputMode="RGB")
-    assert converted is not None
-    return converted
 
 
 def flatten(image: Image.Image) -> Image.Image:
     """Put an RGBA image on white. An RGB image is returned as it is."""
     if image.mode == "RGB":
         return image
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image)
+    flat.info = image.info
+    return flat
 
 
 def squash(image: Image.Image, size: int | tuple[int, int]) -> Image.Image:
@@ -111,6 +51,12 @@ def luminance(image: Tensor) -> Tensor:
     return (weights @ image.flatten(-2)).unflatten(-1, image.shape[-2:])
 
 
+def roughness(images: Tensor) -> Tensor:
+    """How far each pixel's brightness is from the next ones': (B, 3, H, W) to (B, 1, H, W)."""
+    tones = F.pad(luminance(images), (0, 1, 0, 1), "replicate")
+    return (tones.diff(dim=2)[..., :-1].abs() + tones.diff(dim=3)[:, :, :-1].abs()) / 2
+
+
 def to_image(pixels: Tensor) -> Image.Image:
     """Floats in [0, 1], shaped (3, H, W), as an RGB image."""
     levels = pixels.detach().float().mul(255).round_().clamp_(0, 255).to(torch.uint8)
@@ -126,37 +72,17 @@ def output_format(path: Path) -> str:
 
 def save_image(image: Image.Image, path: Path) -> None:
     """Write `image` whole or not at all, keeping transparency where the format has it."""
-    name = output_format(path)
-    if name not in _WRITERS_WITH_ALPHA:
-        image = flatten(image)
-    options = {"PNG": {"compress_level": 1}, "TIFF": {}}.get(name, {"quality": 95})
+    kind = output_format(path)
     with atomic_write(path) as file:
         try:
-            image.save(file, name, **options)
+            write_image(image, file, kind)
         except (ValueError, RuntimeError) as error:  # such as WebP's limit of 16,383 px a side
             raise InputError(f"{path}: cannot be written: {first_line(error)}") from error
 
 
-def find_files(folder: Path, suffixes: set[str] | None = None) -> list[Path]:
-    """Files at any depth under `folder`, sorted, without hidden files and archive litter."""
-    require(folder.is_dir(), f"{folder}: no such folder")
-    found, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if is_visible(name))
-        paths = (Path(parent, name) for name in names if is_visible(name))
-        found += [path for path in paths if not suffixes or path.suffix.lower() in suffixes]
-    return sorted(found, key=str)
-
-
-def find_images(folder: Path) -> list[Path]:
-    """The image files at any depth under `folder`, sorted."""
-    return find_files(folder, IMAGE_SUFFIXES)
-
-
-def is_visible(name: str) -> bool:
-    """False for hidden files and the folder that macOS adds to archives."""
-    return not name.startswith(".") and name != "__MACOSX"
+def write_image(image: Image.Image, file: BinaryIO, kind: str) -> None:
+    options = {"PNG": {"compress_level": 1}, "TIFF": {}}.get(kind, {"quality": 95})
+    print_size = {key: value for key, value in image.info.items() if key == "dpi"}
+    (image if kind in _WRITERS_WITH_ALPHA else flatten(image)).save(
+        file, kind, **options, **print_size
+    )

@@ -28,6 +28,8 @@ class StoredAdapter:
     alpha: float
     base: str | None = None  # fingerprint of the weights that its training started from
     base_name: str = ""  # that file's name, from the authors' trainer or an export
+    base_path: str = ""  # where that file was during training; an export leaves it out
+    blend_weights: tuple[float, ...] | None = None  # those it was trained at, if not the base's
 
     def folded_into(self, base: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
         """Each tensor of `base` with the adapter baked in, one at a time to spare memory."""
@@ -76,6 +78,7 @@ class Adapter:
         }
         for name, layer in self.layers.items():
             model.set_submodule(name, layer)
+        self.folded_weights: list[Tensor] = []
         self.reset(seed)
 
     def weights(self) -> Weights:
@@ -120,8 +123,13 @@ class Adapter:
     def folded(self, dtype: torch.dtype) -> Iterator[None]:
         """Run without gradients at the base model's cost, on weights that are folded once."""
         with torch.no_grad():
-            weights = [layer.folded_weight().to(dtype) for layer in self.layers.values()]
-            with self._overridden(weights):
+            # The same tensors serve every time, because a CUDA graph remembers their addresses.
+            layers = self.layers.values()
+            if not self.folded_weights:
+                self.folded_weights = [layer.weight.to(dtype, copy=True) for layer in layers]
+            for weight, layer in zip(self.folded_weights, layers, strict=True):
+                weight.copy_(layer.folded_weight())
+            with self._overridden(self.folded_weights):
                 yield
 
     @contextmanager

@@ -40,6 +40,19 @@ def default_checkpoint() -> str:
     return "grpo" if released_path("grpo").exists() else "mini"
 
 
+def named_models() -> list[Path]:
+    """The files of the bundled and the downloaded StyleVAR models."""
+    return [*map(locate, ("mini-sft", "mini-grpo")), *map(released_path, ("sft", "grpo"))]
+
+
+def locate_upscaler(name: str) -> Path:
+    return _PACKAGED / "mini" / "upscaler.pth" if name == "mini" else Path(name).expanduser()
+
+
+def is_bundled(path: Path) -> bool:
+    return path.resolve().parent == (_PACKAGED / "mini").resolve()
+
+
 def locate(ckpt: str | os.PathLike[str]) -> Path:
     """The file that a name, such as `mini` or `sft`, or a path stands for."""
     if isinstance(ckpt, str) and ckpt in _BUNDLED:
@@ -48,4 +61,4 @@ def locate(ckpt: str | os.PathLike[str]) -> Path:
         path = released_path(ckpt)
         require(path.exists(), f"{path}: not downloaded; run `stylevar download {ckpt}`")
         return path
-    return Path(ckpt)
+    return Path(ckpt).expanduser()

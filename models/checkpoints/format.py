@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Generic, TypeVar
@@ -9,8 +10,9 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from stylevar.models.checkpoints import released
+from stylevar.models.checkpoints import catalog, released
 from stylevar.models.sampling import Sampling
+from stylevar.models.scales import PAPER_BLEND_WEIGHTS
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
@@ -21,11 +23,13 @@ from stylevar.utils.checkpoint import (
     fingerprint,
     model_section,
     read_file,
+    require_finite,
     write_checkpoint,
     write_file,
 )
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.lora import StoredAdapter
+from stylevar.utils.seeds import derive_seed
 
 Config = TypeVar("Config", TransformerConfig, TokenizerConfig)
 
@@ -51,9 +55,13 @@ class Stored:
     note: str = ""  # says what was merged to make these weights
     codebook: Tensor | None = None  # identifies a tokenizer that the file does not hold
     plain_var: bool = False  # the transformer lacks the ResNets and `feat_emb`
+    bases: list[Path] = field(default_factory=list)  # the other files that it was completed from
+    base_is_folded: bool = False  # the base had an adapter of its own, which is now baked in
 
     def fingerprint(self) -> str:
         """Identifies the transformer's live weights, in whichever form they are stored."""
+        if self.adapter and self.base_is_folded:  # baking may round otherwise on another machine
+            return f"{derive_seed(self.adapter.base, fingerprint(self.adapter.weights)):016x}"
         parts = [part.weights for part in (self.transformer, self.adapter) if part]
         return fingerprint({name: tensor for part in parts for name, tensor in part.items()})
 
@@ -78,6 +86,7 @@ class Stored:
         assert self.transformer is not None and self.adapter is None
         config = self.transformer.config
         require(released.fits_released_layout(config), "the released layout cannot hold this model")
+        require_finite(self.transformer.weights)
         model = released.write_transformer(config, self.transformer.weights)
         model = {name: tensor.contiguous() for name, tensor in model.items()}
         write_file({"model": model, "args": released.write_args(config), **self._details()}, path)
@@ -92,14 +101,20 @@ class Stored:
         }
 
 
-def read_stored(path: Path) -> Stored:
-    """Open a file of this project's format or of any released form. Nothing may be missing."""
+def read_stored(path: Path, find_base: bool = True, above: tuple[Path, ...] = ()) -> Stored:
+    """Open a file of this project's format or of any released form. Nothing may be missing.
+
+    One of this project's adapters is completed with its base, if that can be found. `above` holds
+    the adapters whose search led here.
+    """
     contents = read_file(path)
     with naming(path):
         try:
             if VERSION_KEY not in contents:
                 return _from_released(contents)
-            return _with_base(from_sections(contents), path)
+            stored = from_sections(contents)
+            incomplete = find_base and stored.adapter and not stored.transformer
+            return _with_base(stored, path, contents, above) if incomplete else stored
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"damaged: its description of the model is wrong: {error}") from error
 
@@ -120,17 +135,44 @@ def from_sections(sections: Mapping[str, Any]) -> Stored:
     return stored
 
 
-def _with_base(stored: Stored, path: Path) -> Stored:
-    """An exported adapter names the model beside it that it belongs to."""
+def _with_base(
+    stored: Stored, path: Path, contents: Mapping[str, Any], above: tuple[Path, ...]
+) -> Stored:
+    """Look beside the adapter, where its run found the base, and among the named models."""
     adapter = stored.adapter
-    if stored.transformer or not (adapter and adapter.base_name):
-        return stored
-    base_path = path.parent / Path(adapter.base_name).name
-    require(base_path.is_file(), f"is an adapter and needs its base beside it, as {base_path.name}")
-    contents = read_file(base_path)
-    base = from_sections(contents) if VERSION_KEY in contents else _from_released(contents)
-    require(base.fingerprint() == adapter.base, f"was not trained on {base_path}")
-    return dataclasses.replace(stored, transformer=base.transformer, tokenizer=base.tokenizer)
+    assert adapter is not None
+    started = (
+        adapter.base_path or contents.get("training", {}).get("settings", {}).get("ckpt") or ""
+    )
+    beside = path.parent / Path(adapter.base_name or started).name
+    above = (*above, path.resolve())
+    for place in (beside, Path(started), *catalog.named_models()):
+        if place.is_file() and place.resolve() not in above:
+            with suppress(InputError):
+                base = read_stored(place, above=above)
+                if base.transformer and base.fingerprint() == adapter.base:
+                    return _on_top_of(stored, base, place)
+    if adapter.base_name:
+        require(not beside.is_file(), f"was not trained on {beside}")
+        raise InputError(f"is an adapter and needs its base beside it, as {beside.name}")
+    return stored
+
+
+def _on_top_of(stored: Stored, base: Stored, base_path: Path) -> Stored:
+    transformer = base.transformer
+    assert transformer is not None
+    if base.adapter:
+        blend_weights = base.adapter.blend_weights or transformer.config.blend_weights
+        config = dataclasses.replace(transformer.config, blend_weights=blend_weights)
+        transformer = Network(config, dict(base.adapter.folded_into(transformer.weights)))
+    return dataclasses.replace(
+        stored,
+        transformer=transformer,
+        tokenizer=base.tokenizer,
+        codebook=base.known_codebook(),
+        bases=[base_path, *base.bases],
+        base_is_folded=bool(base.adapter),
+    )
 
 
 def _from_released(contents: Mapping[str, Any]) -> Stored:
@@ -141,6 +183,7 @@ def _from_released(contents: Mapping[str, Any]) -> Stored:
     if lora := {name: tensor for name, tensor in tensors.items() if name not in base}:
         base_name = PurePosixPath(args.get("var_ckpt") or "").name
         stored.adapter = StoredAdapter(*released.read_adapter(lora, args), base_name=base_name)
+        stored.adapter.blend_weights = PAPER_BLEND_WEIGHTS  # their GRPO ignores the base's own
     if tokenizer:
         stored.tokenizer = Network(*released.read_tokenizer(tokenizer))
     if base or not (lora or tokenizer):

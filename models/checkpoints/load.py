@@ -1,5 +1,6 @@
 """From a checkpoint to a model that is ready to run."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -67,7 +68,7 @@ def whole_transformer(stored: Stored) -> tuple[TransformerConfig, Iterator[tuple
     require(not stored.plain_var, "is plain VAR, which cannot stylize; `stylevar sft` starts there")
     if stored.transformer is None:
         raise InputError(
-            "holds only a LoRA adapter; merge it into its base with `stylevar merge`"
+            "holds only a LoRA adapter, and its base was not found; give both to `stylevar merge`"
             if stored.adapter
             else "holds only a VQ-VAE, which belongs in --vae_ckpt"
         )
@@ -75,6 +76,8 @@ def whole_transformer(stored: Stored) -> tuple[TransformerConfig, Iterator[tuple
     if stored.adapter is None:
         return config, iter(weights.items())
     check_adapter(stored.adapter, weights)
+    if stored.adapter.blend_weights:
+        config = dataclasses.replace(config, blend_weights=stored.adapter.blend_weights)
     return config, stored.adapter.folded_into(weights)
 
 
@@ -104,7 +107,7 @@ def find_tokenizer(stored: Stored, path: Path, vae_ckpt: Source | None) -> Netwo
     if vae_ckpt is None and stored.tokenizer:
         return stored.tokenizer
     if vae_ckpt is None:
-        beside = path.with_name(catalog.RELEASED["vae"][1])
+        beside = [path, *stored.bases][-1].with_name(catalog.RELEASED["vae"][1])
         vae_ckpt = beside if beside.exists() else catalog.released_path("vae")
         require(
             vae_ckpt.exists(),
@@ -148,7 +151,7 @@ def _fill(
     lowered = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, heavy))
     placed = {}
     for name, tensor in weights:
-        precision = dtype if name.startswith(lowered) else torch.float32
+        precision = dtype if name.startswith(lowered) or "value_bias" in name else torch.float32
         placed[name] = tensor.to(
             device,
             precision if tensor.is_floating_point() else tensor.dtype,

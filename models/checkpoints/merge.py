@@ -9,6 +9,7 @@ from stylevar.models.checkpoints.format import Network, Stored, read_stored
 from stylevar.models.checkpoints.load import whole_transformer
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.utils.checkpoint import fingerprint
+from stylevar.utils.data.identity import merged
 from stylevar.utils.errors import InputError, naming, require
 
 
@@ -17,10 +18,10 @@ def merge_adapter(base_path: Path, adapter_path: Path) -> tuple[Stored, bool]:
 
     A wrong or already merged base is refused.
     """
-    base, tuned = read_stored(base_path), read_stored(adapter_path)
+    base, tuned = read_stored(base_path), read_stored(adapter_path, find_base=False)
     if (adapter := tuned.adapter) is None:
-        merged = " (it is already merged)" if tuned.note else ""
-        raise InputError(f"{adapter_path}: holds no LoRA adapter{merged}")
+        already = " (it is already merged)" if tuned.note else ""
+        raise InputError(f"{adapter_path}: holds no LoRA adapter{already}")
     identity = fingerprint(adapter.weights)
     with naming(base_path):
         config, base_weights = whole_transformer(base)
@@ -29,13 +30,15 @@ def merge_adapter(base_path: Path, adapter_path: Path) -> tuple[Stored, bool]:
     # An adapter that was merged during its training comes with the base that it changed.
     weights = tuned.transformer.weights if tuned.transformer else dict(base_weights)
     with naming(adapter_path):
-        _, folded = whole_transformer(Stored(Network(config, weights), adapter=adapter))
+        config, folded = whole_transformer(Stored(Network(config, weights), adapter=adapter))
     step = f"merged adapter {identity} ({adapter_path.name}) into {base_path.name}"
     merged_model = dataclasses.replace(
         base,
         transformer=Network(config, dict(folded)),
         adapter=None,
-        splits=base.splits + [split for split in tuned.splits if split not in base.splits],
+        sampling=tuned.sampling if adapter.base else base.sampling,  # the authors' record none
+        bases=[base_path, *base.bases],
+        splits=merged(base.splits, tuned.splits),
         note="; ".join(filter(None, [base.note, step])),
     )
     return merged_model, bool(adapter.base or tuned.transformer)

@@ -12,7 +12,7 @@ from stylevar.models.scales import Scales
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
-from stylevar.utils.checkpoint import Weights, check_layout
+from stylevar.utils.checkpoint import Weights, bare_weights, check_layout
 from stylevar.utils.errors import InputError, require
 
 # Parts of our names, and what the released files call them.
@@ -39,16 +39,13 @@ _NOT_IN_VAR = ("content_encoder.", "style_encoder.", "feat_emb.")
 
 def unwrap(contents: Mapping[str, Any]) -> tuple[Weights, Weights]:
     """The transformer's and the tokenizer's tensors in a released file. Either may be empty."""
-    if isinstance(contents.get("trainer"), Mapping):
-        parts = contents["trainer"].get("var_wo_ddp", {}), contents["trainer"].get("vae_local", {})
-    elif "encoder.conv_in.weight" in contents:
-        parts = {}, contents
+    if isinstance(trainer := contents.get("trainer"), Mapping):
+        parts = [bare_weights(trainer.get(name, {})) for name in ("var_wo_ddp", "vae_local")]
     else:
-        parts = contents.get("model", contents), {}
+        weights = bare_weights(contents)
+        parts = [{}, weights] if "encoder.conv_in.weight" in weights else [weights, {}]
     for part in parts:
-        plain = isinstance(part, Mapping) and all(
-            isinstance(name, str) and isinstance(value, Tensor) for name, value in part.items()
-        )
+        plain = all(isinstance(value, Tensor) for value in part.values())
         require(plain, "not a StyleVAR checkpoint")
     # The released LoRA layer renames the tensors that it wraps.
     return {name.replace(".base_", "."): t for name, t in parts[0].items()}, dict(parts[1])

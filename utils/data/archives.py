@@ -1,5 +1,6 @@
 """Reading the files inside tar and zip archives as a stream, without trusting their names."""
 
+import hashlib
 import io
 import re
 import tarfile
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stylevar.utils.errors import require
-from stylevar.utils.images import is_visible
+from stylevar.utils.listing import is_visible
 
 _ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz|zip|tar\.part_[a-z]{2})$", re.IGNORECASE)
 
@@ -39,6 +40,15 @@ def group_parts(paths: list[Path]) -> list[list[Path]]:
             expected = f".part_{chr(97 + number // 26)}{chr(97 + number % 26)}"
             require(part.suffix == expected, f"{whole}{expected}: this part is missing")
     return list(groups.values())
+
+
+def identity(parts: list[Path]) -> str:
+    """A digest of the parts' sizes and first megabytes."""
+    digest = hashlib.sha256()
+    for part in parts:
+        with part.open("rb") as file:
+            digest.update(b"%d " % part.stat().st_size + file.read(2**20))
+    return digest.hexdigest()[:16]
 
 
 def members(parts: list[Path]) -> Iterator[Member]:

@@ -6,15 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from stylevar.utils.data.archives import is_archive
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.layouts import Triplet, find_triplets
+from stylevar.utils.data.loader import SharedFileError
 from stylevar.utils.data.splits import SplitBy, split_images, split_triplets
 from stylevar.utils.data.token_cache import TokenCache
+from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import InputError, require
-from stylevar.utils.images import find_files, load_square, open_image
+from stylevar.utils.images import load_square
+from stylevar.utils.listing import find_files
 
 
 @dataclass
@@ -48,6 +52,10 @@ class Batch:
             target=torch.stack(targets).to(device) if len(targets) == len(examples) else None,
         )
 
+    def select(self, items: slice) -> "Batch":
+        target = None if self.target is None else self.target[items]
+        return Batch(self.seeds[items], self.content[items], self.style[items], target)
+
 
 @dataclass
 class Preprocess:
@@ -57,13 +65,13 @@ class Preprocess:
     content: Augment = field(default_factory=Augment)
     style: Augment = field(default_factory=Augment)
 
-    def example(self, name: str, seed: int, content: Path, style: Path) -> Example:
+    def example(self, name: str, seed: int, content: Image.Image, style: Image.Image) -> Example:
         rng = random.Random(seed)
         return Example(
             name,
             seed,
-            content=self.content.apply(open_image(content), self.size, rng),
-            style=self.style.apply(open_image(style), self.size, rng),
+            content=self.content.apply(content, self.size, rng),
+            style=self.style.apply(style, self.size, rng),
         )
 
 
@@ -80,11 +88,13 @@ class TripletSet:
         )
         self.items, self.preprocess = items, preprocess
         self.names = [triplet.name for triplet, _ in items]
+        self.files = [path for t, _ in items for path in (t.content, t.style, t.target)]
 
     def load(self, index: int, seed: int) -> Example:
         triplet, cache = self.items[index]
         require(not triplet.problem, triplet.problem)
-        example = self.preprocess.example(triplet.name, seed, triplet.content, triplet.style)
+        content, style = open_image(triplet.content), open_image(triplet.style)
+        example = self.preprocess.example(triplet.name, seed, content, style)
         example.target_tokens = cache.get(triplet) if cache else None
         if example.target_tokens is None:
             example.target = load_square(triplet.target, self.preprocess.size)
@@ -97,10 +107,16 @@ class UnpairedSet:
     def __init__(self, contents: list[Path], styles: list[Path], preprocess: Preprocess) -> None:
         self.contents, self.styles, self.preprocess = contents if styles else [], styles, preprocess
         self.names = [path.stem for path in self.contents]
+        self.files = [*self.contents, *styles]
 
     def load(self, index: int, seed: int) -> Example:
         content, style = self.contents[index], self.styles[seed % len(self.styles)]
-        return self.preprocess.example(f"{content.name}&&{style.name}", seed, content, style)
+        photograph = open_image(content)
+        try:
+            painting = open_image(style)
+        except InputError as error:
+            raise SharedFileError(str(error), len(self.contents) / len(self.styles)) from error
+        return self.preprocess.example(f"{content.name}&&{style.name}", seed, photograph, painting)
 
 
 PairSet = TripletSet | UnpairedSet
@@ -110,7 +126,7 @@ def open_pairs(
     folders: Sequence[str | Path],
     preprocess: Preprocess,
     fraction: float,
-    by: SplitBy = "item",
+    by: SplitBy | None = None,
     tokenizer: str | None = None,
 ) -> tuple[PairSet, PairSet]:
     """The training and held-out parts of triplet data sets, or of a content and a style folder.

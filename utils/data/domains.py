@@ -9,8 +9,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from stylevar.utils.data.augment import Augment
+from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import require
-from stylevar.utils.images import find_images, open_image
+from stylevar.utils.listing import find_images
 
 
 class Labelled(NamedTuple):
@@ -61,6 +62,7 @@ class LabelledSet:
 
     def __post_init__(self) -> None:
         self.names = [item.name for item in self.items]
+        self.files = [item.path for item in self.items]
 
     def load(self, index: int, seed: int) -> tuple[Tensor, int]:
         item = self.items[index]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stylevar.utils.errors import first_line, require
-from stylevar.utils.images import find_files, find_images
+from stylevar.utils.listing import find_files, find_images
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 import torch
@@ -21,8 +22,19 @@ class Dataset(Protocol[Sample]):
     @property
     def names(self) -> Sequence[str]: ...
 
+    @property
+    def files(self) -> Sequence[Path]: ...
+
     def load(self, index: int, seed: int) -> Sample:
         """Raise `InputError`, naming the file, if the item cannot be read."""
+
+
+class SharedFileError(InputError):
+    """A file cannot be read that any item may draw, so it costs `items` items in each pass."""
+
+    def __init__(self, message: str, items: float) -> None:
+        super().__init__(message)
+        self.items = items
 
 
 class Unreadable:
@@ -31,14 +43,17 @@ class Unreadable:
     def __init__(self, count: int, max_share: float) -> None:
         self.count, self.max_share = count, max_share
         self.problems: set[str] = set()
+        self.lost: dict[str, float] = {}  # how many items each failure costs
 
-    def add(self, problem: str, world: World) -> None:
+    def add(self, problem: str, key: str, items: float, world: World) -> None:
         if problem not in self.problems:
             world.say(f"skipping {problem}")
         self.problems.add(problem)
+        self.lost[key] = items
+        total = sum(self.lost.values())
         require(
-            len(self.problems) <= min(max(self.max_share * self.count, 1), self.count - 1),
-            f"{len(self.problems)} of {self.count} items are unreadable, which is more than "
+            total <= min(max(self.max_share * self.count, 1), self.count - 1),
+            f"{total:.0f} of {self.count} items are unreadable, which is more than "
             f"max_unreadable ({self.max_share}) allows; the last was {problem}",
         )
 
@@ -81,19 +96,23 @@ class Loader(Generic[Sample]):
         """Batches of the items with these indices and seeds."""
         with ThreadPoolExecutor(self.workers) as pool:
             shares = (draws[self.world.rank :: self.world.size] for draws in batches)
-            started = ([pool.submit(self.dataset.load, *draw) for draw in s] for s in shares)
+            started = (
+                [(i, pool.submit(self.dataset.load, i, seed)) for i, seed in s] for s in shares
+            )
             for current, _ahead in itertools.pairwise(itertools.chain(started, [[]])):
                 yield self._collect(current)
 
-    def _collect(self, futures: list[Future[Sample]]) -> list[Sample]:
+    def _collect(self, futures: list[tuple[int, Future[Sample]]]) -> list[Sample]:
         samples, problems = [], []
-        for future in futures:
+        for index, future in futures:
             try:
                 samples.append(future.result())
+            except SharedFileError as error:
+                problems.append((str(error), str(error), error.items))
             except InputError as error:
-                problems.append(str(error))
+                problems.append((str(error), f"{self.dataset.names[index]}: {error}", 1))
         for problem in itertools.chain(*self.world.gather(problems)):
-            self.unreadable.add(problem, self.world)
+            self.unreadable.add(*problem, self.world)
         return samples
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from stylevar.utils.data.layouts import Triplet
-from stylevar.utils.errors import require
-from stylevar.utils.images import find_images
+from stylevar.utils.errors import notice, require
+from stylevar.utils.listing import find_images
 from stylevar.utils.seeds import derive_seed
 
 Item = TypeVar("Item")
@@ -39,13 +39,16 @@ def split_images(folder: Path, fraction: float) -> Split[Path]:
 
 
 def split_triplets(
-    root: Path, triplets: list[Triplet], fraction: float, by: SplitBy
+    root: Path, triplets: list[Triplet], fraction: float, by: SplitBy | None
 ) -> Split[Triplet]:
     """Divide the triplets found under `root` by their own names or their content images'.
 
     By item, the authors' two lists decide where they exist, and unlisted items are left out.
+    With no choice, such lists decide too, and otherwise the content images do.
     """
-    lists = _read_lists(root) if by == "item" else None
+    lists = None if by == "content" else _read_lists(root)
+    if lists and by is None:
+        notice(f"{root}: {' and '.join(LIST_FILES)} decide the split; see --split_by")
     split: Split[Triplet] = Split([], [])
     for triplet in triplets:
         if lists:
@@ -56,7 +59,7 @@ def split_triplets(
                 split.train.append(triplet)
         else:
             # In a folder per item every content image has the same name and belongs to one item.
-            shared = by == "content" and triplet.content.stem != "content"
+            shared = by != "item" and triplet.content.stem != "content"
             key = triplet.content.stem if shared else triplet.name
             split[is_held_out(key, fraction)].append(triplet)
     require(any(split), f"{root}: {' and '.join(LIST_FILES)} name none of its items")

@@ -1,0 +1,17 @@
+"""Tuning the C library's allocator. It affects the whole process, so only commands do it."""
+
+import ctypes
+import platform
+
+
+def keep_freed_memory(all_of_it: bool = False) -> None:
+    """Have glibc keep up to 512 MB of freed memory for reuse, or all of it, as suits training.
+
+    Otherwise every large activation on the CPU is mapped and zeroed afresh, which takes a
+    sizeable share of the time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, -1 if all_of_it else 2**29)
+        libc.mallopt(mmap_threshold, 2**27)
