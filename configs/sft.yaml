@@ -7,6 +7,7 @@ micro_batch_size: 4
 optim:
   lr: 5.0e-4
   schedule: two_step  # 5e-4 for epochs 1 to 6, 1e-4 for 7 to 10
+  warmup_steps: 400  # 2% of the run, as the authors' trainer has it
   drop_at: 0.6
   final_lr_ratio: 0.2
   betas: [0.9, 0.95]

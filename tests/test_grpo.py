@@ -1,7 +1,9 @@
 """GRPO's formulas against exact cases, its merges, and its step."""
 
+import copy
 import math
 
+import numpy as np
 import pytest
 import torch
 from helpers import CPU, failure, read_metrics, run, smoke
@@ -9,10 +11,12 @@ from torch.testing import assert_close
 
 from stylevar.models.checkpoints.format import read_stored
 from stylevar.models.options import Networks
+from stylevar.models.sampling import Sampling
 from stylevar.train import train_grpo
 from stylevar.train.grpo.loss import clipped_surrogate, group_advantages, k3, rollout_losses
 from stylevar.train.grpo.merge_policy import MergeConfig, MergeState
 from stylevar.train.grpo.reward import RewardConfig, load_reward
+from stylevar.train.optim import OptimConfig
 from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
 from stylevar.train.trainer import Tally
 from stylevar.utils.data.datasets import Batch
@@ -55,7 +59,7 @@ def test_the_loss_has_the_weighted_policy_gradient():
     )
     reference = torch.tensor([[0.5, 0.5]]).log()
     rollout_losses(
-        log_probs, reference, torch.tensor([2.0]), weights, 0.2, kl_coef=0.1
+        log_probs, log_probs.detach(), reference, torch.tensor([2.0]), weights, 0.2, kl_coef=0.1
     ).sum().backward()
     assert_close(log_probs.grad, torch.tensor([[0.75 * -2, 0.25 * (-2 + 0.1 * (1 - 2))]]))
 
@@ -101,22 +105,23 @@ def make_trainer(tiny, triplets):
 @pytest.mark.parametrize("fault", [-20.0, math.nan], ids=["KL spike", "not finite"])
 def test_a_skipped_rollout_costs_only_its_own_gradient(make_trainer, monkeypatch, fault):
     trainer, batch = make_trainer()
-    (rollouts,) = trainer._roll_out([batch[:1]], 4)
-    advantages, tally, real = torch.tensor([[1.0, -1, 2, -2]]), Tally(), train_grpo.token_log_probs
+    (rollouts,) = trainer.roll_out(batch[:1], 4)
+    rollouts.advantages = torch.tensor([[1.0, -1, 2, -2]])
+    tally, real = Tally(), train_grpo.token_log_probs
 
     def gradient(samples):
-        part = rollouts.select(slice(0, 1), samples), advantages[:, samples]
-        return torch.autograd.grad(trainer._loss(*part, tally), trainer.optimizer.parameters)
+        loss = trainer._loss(next(rollouts.parts(samples)), True, tally)
+        return torch.autograd.grad(loss, trainer.optimizer.parameters)
 
     def faulty(model, part, *args):
         log_probs, distributions = real(model, part, *args)
         hit = (part.tokens == rollouts.tokens[0, 3]).all(-1, keepdim=True) & torch.is_grad_enabled()
         return log_probs * torch.where(hit, -fault, 1.0), distributions
 
-    expected = gradient(slice(0, 3))
+    expected = gradient(3)
     monkeypatch.setattr(train_grpo, "token_log_probs", faulty)
     tally = Tally()
-    assert_close(gradient(slice(0, 4)), expected)
+    assert_close(gradient(4), expected)
     totals = tally.gather(World(CPU))
     assert totals["skipped"] == [0, 0, 0, 1] and totals["kl"][3] > 5 and len(totals["loss"]) == 3
 
@@ -135,7 +140,7 @@ def test_runaway_kl_is_logged_and_merges_the_peak(make_trainer):
     assert metrics["skipped"] == 8 and metrics["kl"] > 0.01 and metrics["merges"] == 1
     assert_close(trainer._base_weights(), base, rtol=0, atol=0)
     assert (
-        not trainer.optimizer.state_dict()
+        not trainer.optimizer.state_dict()["optimizer"]
         and not trainer.adapter.weights()["blocks.0.fc1.lora_B"].any()
     )
 
@@ -220,3 +225,84 @@ def test_rewards_prefer_what_they_should(networks):
     ]:
         config = RewardConfig(**{"name": "content_style"} | settings, networks=resnet)
         assert load_reward(config, CPU, torch.float32)(outputs, batch).argmax() == best
+
+
+@pytest.mark.parametrize(("temperature", "updates"), [(1.0, 1), (0.6, 1), (1.0, 2)])
+def test_a_whole_step_equals_the_papers_formula_worked_by_hand(make_trainer, temperature, updates):
+    settings = {"sampling": Sampling(temperature=temperature), "updates_per_rollout": updates}
+    optim = OptimConfig(method="sgd", betas=(0, 0), weight_decay=0, clip=1e9)
+    trainer, batch = make_trainer(optim=optim, clip_range=0.003, micro_batch_size=3, **settings)
+    reference, images = copy.deepcopy(trainer.transformer), trainer.stack(batch)
+    for factor in trainer.adapter.weights().values():
+        factor.normal_(std=0.1, generator=torch.Generator().manual_seed(0))
+    policy, quantizer = copy.deepcopy(trainer.transformer), trainer.pipeline.tokenizer.quantizer
+    tokens = trainer.roll_out(batch, 4)[0].tokens
+    pyramid = quantizer.replay(tokens)
+    pictures = trainer.pipeline.tokenizer.decode(pyramid.sums[-1])
+    rewards = -5 * (pictures - images.target[:, None]).abs().mean((2, 3, 4))
+    advantages = (rewards - rewards.mean(1, True)) / rewards.std(1, keepdim=True).clamp_min(0.01)
+    weights = torch.tensor([n**-0.7 for n in (1, 4, 9, 16) for _ in range(n)])
+
+    def probabilities(model):
+        conditions = trainer.pipeline.conditions(images.content, images.style)
+        logits = model(
+            conditions, quantizer.target_input(pyramid), torch.tensor([0.2, 0.4, 0.6, 0.8])
+        )
+        return (logits / temperature).softmax(-1).gather(-1, tokens[..., None])[..., 0]
+
+    old, base = probabilities(policy).detach(), probabilities(reference).detach()
+    factors = [weight for weight in policy.parameters() if weight.requires_grad]
+    for _ in range(updates):
+        ratio, r = probabilities(policy) / old, base / probabilities(policy)
+        gain = torch.minimum(
+            ratio * advantages[..., None], ratio.clamp(0.997, 1.003) * advantages[..., None]
+        )
+        loss = ((-gain + 0.1 * (r - 1 - r.log())) @ weights / weights.sum()).mean()
+        for factor, gradient in zip(factors, torch.autograd.grad(loss, factors), strict=True):
+            factor.data -= 2 * gradient
+    assert ((ratio - 1).abs() > 0.003).any() == (updates > 1)
+    metrics = trainer.step(batch, 1, lr=2)
+    assert metrics["loss"] == pytest.approx(loss.item(), abs=1e-6, rel=1e-3)
+    assert metrics["reward"] == pytest.approx(rewards.mean().item())
+    assert_close(trainer.optimizer.parameters, factors, atol=1e-5, rtol=1e-3)
+
+
+def test_a_young_adapters_kl_is_float32s_at_the_default_precision(make_trainer):
+    found = []
+    for dtype in ("float32", "bfloat16"):
+        trainer, batch = make_trainer(
+            dtype=dtype, group_size=64, micro_batch_size=128, lora_rank=16
+        )
+        for name, factor in trainer.adapter.weights().items():
+            if name.endswith("B"):
+                factor.normal_(std=1e-3, generator=torch.Generator().manual_seed(0))
+        found.append(trainer.step(batch, 1, lr=0)["kl"])
+    assert found[0] > 0 and found[1] == pytest.approx(found[0], rel=0.1)
+
+
+def test_noise_alone_seldom_merges_and_no_early_peak_is_kept():
+    config, noise = MergeConfig(), np.random.default_rng(0).normal(0, 0.11, (200, 1000))
+    merged = early = 0
+    for rewards in noise.tolist():
+        flat, rising, due, last_peak = MergeState(), MergeState(), False, 0
+        for step, reward in enumerate(rewards):
+            flat.observe(reward, config)
+            due |= flat.due(0, config) is not None
+            last_peak = step if rising.observe(reward + 1e-4 * step, config) else last_peak
+        merged, early = merged + due, early + (last_peak < 100)
+    assert merged < 0.05 * 200 and not early
+
+
+def test_the_papers_blend_weights_follow_an_adapter_into_its_merge(tiny, triplets, tmp_path):
+    flags = ["--ckpt", tiny, "--max_steps", 1, "--blend_weights", "[0.1, 0.1, 0.1, 0.1]"]
+    run(*smoke("grpo", triplets, tmp_path, *flags))
+    run(
+        "merge",
+        "--sft_ckpt",
+        tiny,
+        "--grpo_ckpt",
+        tmp_path / "latest.pth",
+        "--out",
+        tmp_path / "m.pth",
+    )
+    assert read_stored(tmp_path / "m.pth").transformer.config.blend_weights == (0.1,) * 4

@@ -1,24 +1,22 @@
-"""The bundled model's configs, and the script that scores it."""
+"""The paper's configs, value by value, and those of the bundled model and the experiments."""
+
+import dataclasses
 
 import pytest
-import score_mini
-import torch
-import yaml
-from helpers import CPU, ROOT
+from helpers import ROOT
 
-from stylevar.eval.benchmarks import Item
-from stylevar.eval.resemblance import Judges, Pairs
-from stylevar.models.options import Networks
-from stylevar.train.grpo.reward import RewardConfig, load_reward
+from stylevar.eval.config import EvalConfig
+from stylevar.train.optim import OptimConfig
 from stylevar.train.train_grpo import GRPOConfig
 from stylevar.train.train_polish import PolishConfig
 from stylevar.train.train_sft import SFTConfig
 from stylevar.train.train_tokenizer import TokenizerRunConfig
+from stylevar.train.train_upscaler import UpscalerRunConfig
 from stylevar.utils.config import parse_config
-from stylevar.utils.data.datasets import Batch
 
 STAGES = {"tokenizer": TokenizerRunConfig, "colour": SFTConfig, "sharpen": TokenizerRunConfig}
 STAGES |= {"sft": SFTConfig, "polish": PolishConfig, "grpo": GRPOConfig}
+STAGES |= {"upscaler_encoder": UpscalerRunConfig, "upscaler": UpscalerRunConfig}
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -38,39 +36,107 @@ def test_the_experiments_configs_parse(path):
         flags = ["--config", str(path), "--data", "x", "--out_dir", "x"]
         assert parse_config(trainers[path.stem], flags, "x").val_fraction == 0.1
     else:
-        rows = parse_config(score_mini.ScoreConfig, ["--config", str(path)], "x").rows
-        assert list(rows.items()) == list(yaml.safe_load(path.read_text())["rows"].items())
+        config = parse_config(EvalConfig, ["--config", str(path)], "x")
+        assert len(config.labels) == len(config.ckpt)
 
 
-@pytest.fixture(scope="module")
-def pairs(unpaired):
-    contents, styles = (sorted(folder.iterdir()) for folder in unpaired)
-    return Pairs([Item(str(i), contents[i], styles[i % 7]) for i in range(14)], 32, CPU)
+def recipe(schema, name):
+    """Every setting that affects what is learned."""
+    config = parse_config(schema, ["--config", str(ROOT / "configs" / name), "--data", "x"], "x")
+    free = "data out_dir resume micro_batch_size rollout_batch_size val_items val_every save_every"
+    free += " keep max_unreadable workers"
+    return {k: v for k, v in dataclasses.asdict(config).items() if k not in free.split()}
 
 
-def test_each_image_resembles_itself(pairs):
-    kept, replaced = pairs.resemblance(pairs.contents), pairs.resemblance(pairs.styles)
-    torch.testing.assert_close(kept["correlation"], torch.ones(14))
-    assert kept["own content"].all() and kept["own palette"].mean() < 0.5
-    assert replaced["own palette"].all() and replaced["own content"].mean() < 0.5
+PLAIN = {
+    "rotation": 0,
+    "brightness": 0,
+    "crop": 1,
+    "flip": False,
+    "recolor": 0,
+    "window": None,
+    "bold": 0,
+    "made_up": 0,
+}
+OPTIM = {
+    "final_lr_ratio": 0.2,
+    "drop_at": 0.6,
+    "betas": (0.9, 0.95),
+    "method": "adamw",
+    "muon_ratio": 0,
+}
+SHARED = {
+    "device": "auto",
+    "dtype": "auto",
+    "max_steps": None,
+    "seed": 0,
+    "val_fraction": 0.05,
+    "vae_ckpt": None,
+    "split_by": None,
+    "activation_checkpointing": False,
+    "compile": False,
+}
 
 
-@torch.no_grad()
-def test_the_judged_reward_is_the_trained_one(pairs, networks):
-    source, outputs = str(networks / "resnet18.pth"), (pairs.contents + pairs.styles) / 2
-    judged = Judges({"first": source, "second": source}, pairs, torch.float32).losses(outputs, 0.5)
-    config = RewardConfig("content_style", 1, 0.5, networks=Networks(vgg=source))
-    batch = Batch([], pairs.contents, pairs.styles, None)
-    trained = load_reward(config, CPU, torch.float32)(outputs[:, None], batch)[:, 0]
-    torch.testing.assert_close(judged["reward"], trained, atol=1e-3, rtol=0)
-    torch.testing.assert_close(judged["gram first"], judged["gram second"])
+def test_the_papers_sft_config():
+    settings = recipe(SFTConfig, "sft.yaml")
+    assert set(settings.pop("model").values()) == {None} and settings == SHARED | {
+        "ckpt": "var",
+        "epochs": 10,
+        "batch_size": 128,
+        "optim": OPTIM
+        | {
+            "lr": 5e-4,
+            "schedule": "two_step",
+            "warmup_steps": 400,
+            "weight_decay": 0.05,
+            "clip": 2,
+        },
+        "encoder_weights": "https://download.pytorch.org/models/resnet18-f37072fd.pth",
+        "content_augment": PLAIN | {"rotation": 3, "brightness": 0.1},
+        "style_augment": PLAIN | {"crop": 0.8},
+        **dict.fromkeys(
+            ["lora_rank", "lora_alpha", "drop_path", "teacher", "freeze_batch_norm_after"]
+        ),
+        **dict.fromkeys(["blend_jitter", "panw_gamma", "token_noise", "quick_start"], 0),
+    }
 
 
-def test_scoring_compares_rows_with_the_first(unpaired, networks, tmp_path):
-    flags = {"photos": unpaired[0], "paintings": unpaired[1], "pairs": 3, "out": tmp_path / "t"}
-    flags["judges"] = f"{{R: {networks / 'resnet18.pth'}}}"
-    flags["rows"] = "{Matched: [histogram], Again: [histogram, histogram], Ours: [mini]}"
-    score_mini.main([f"--{name}={value}" for name, value in flags.items()])
-    lines = (tmp_path / "t.md").read_text("utf-8").splitlines()
-    assert lines[2].endswith("| 1.00 (1.00) |") and not lines[4].endswith("| 1.00 (1.00) |")
-    assert lines[8].startswith("| Again | +0.000 [+0.000, +0.000] | +0.000, +0.000 |")
+def test_the_papers_grpo_config():
+    settings = recipe(GRPOConfig, "grpo.yaml")
+    reward = settings.pop("reward")
+    assert (reward["name"], reward["scale"], reward["upscaler"]) == ("dreamsim", 5, None)
+    assert settings == SHARED | {
+        "ckpt": "sft",
+        "epochs": 3,
+        "batch_size": 16,
+        "group_size": 16,
+        "optim": OPTIM
+        | {"lr": 1e-5, "schedule": "constant", "warmup_steps": 0, "weight_decay": 0.01, "clip": 1},
+        "lora_rank": 256,
+        "lora_alpha": 512,
+        "sampling": {"top_k": 900, "top_p": 0.96, "temperature": 1, "fade": False},
+        "blend_weights": (0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8),
+        "std_floor": 0.01,
+        "clip_range": 0.2,
+        "kl_coef": 0.1,
+        "max_kl": 5,
+        "panw_gamma": 0.7,
+        "updates_per_rollout": 1,
+        "loss_dtype": "float32",
+        "merge": {
+            "enabled": True,
+            "average_decay": 0.99,
+            "cooldown": 300,
+            "min_gain": 0.05,
+            "patience": 50,
+            "emergency_kl": 2,
+            "emergency_cooldown": 50,
+        },
+    }
+
+
+def test_the_authors_own_run_warms_up_and_then_falls():
+    optim = OptimConfig(**recipe(SFTConfig, "sft_authors.yaml")["optim"])
+    rates = [optim.learning_rate(step, 100_000) for step in (0, 950, 5000, 53_500, 100_000)]
+    assert rates == pytest.approx([0, 1.1e-4, 2.2e-4, 1.111e-4, 2.2e-6], abs=2e-7)

@@ -4,13 +4,13 @@ import math
 
 import pytest
 import torch
-from helpers import CPU, ROOT, failure, from_tiny, read_metrics, reference_weights, run, smoke
+from helpers import CPU, failure, from_tiny, read_metrics, reference_weights, run, smoke
 from torch.testing import assert_close
 
 from stylevar.models.checkpoints.format import read_stored
-from stylevar.train.train_grpo import GRPOConfig
+from stylevar.models.checkpoints.load import load_pipeline
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
-from stylevar.utils.config import parse_config
+from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 
 
@@ -82,7 +82,7 @@ def test_lora_leaves_the_base_alone_and_merges(tiny, triplets, tmp_path):
     command = smoke("sft", triplets, tmp_path, *from_tiny(tiny), "--lora_rank", 2)
     assert "has width 16" in failure(*command, "--model.width", 32)
     run(*command)
-    stored = read_stored(tmp_path / "best.pth")
+    stored = read_stored(tmp_path / "best.pth", find_base=False)
     assert stored.transformer is None and stored.adapter.weights["blocks.0.fc1.lora_B"].any()
     run(
         "merge",
@@ -116,27 +116,54 @@ def test_the_tokenizer_learns_and_revives_its_codes(unpaired, networks, tmp_path
     assert len(read_stored(tmp_path / "best.pth").known_codebook().unique(dim=0)) > 48
 
 
-def test_the_papers_configs_have_nothing_beyond_the_paper():
-    def recipe(schema, name):
-        return parse_config(
-            schema, ["--config", str(ROOT / "configs" / name), "--data", "x"], "test"
-        )
+def test_labels_and_conditions_do_not_depend_on_the_runs_precision(triplets):
+    exact, fast = (trainer_for(triplets, ckpt="mini", dtype=d) for d in ("float32", "bfloat16"))
+    examples = [exact.train_set.load(index, 0) for index in range(2)]
+    labels = (t._token_losses(examples, t.transformer.blend(), False)[2] for t in (exact, fast))
+    assert torch.equal(*labels)
+    content, inference = (
+        fast.stack(examples).content,
+        load_pipeline("mini", None, CPU, torch.bfloat16),
+    )
+    with mixed_precision(CPU, torch.bfloat16):
+        features = fast.pipeline.encode_content(content).features
+    assert torch.equal(features, inference.encode_content(content).features)
 
-    sft, grpo = recipe(SFTConfig, "sft.yaml"), recipe(GRPOConfig, "grpo.yaml")
-    extras = (
-        sft.teacher,
-        sft.panw_gamma,
-        sft.token_noise,
-        sft.freeze_batch_norm_after,
-        sft.quick_start,
+
+def test_a_plain_steps_loss_is_the_mean_cross_entropy(tiny, triplets):
+    trainer = trainer_for(
+        triplets, ckpt=str(tiny), drop_path=0, freeze_batch_norm_after=0, dtype="float32"
     )
-    assert not any(
-        (*extras, sft.model.content_skip, sft.blend_jitter, sft.lora_rank, grpo.sampling.fade)
-    )
-    defaults = GRPOConfig(data=["x"], out_dir="y")
-    assert (grpo.optim, grpo.merge, grpo.reward) == (
-        defaults.optim,
-        defaults.merge,
-        defaults.reward,
-    )
-    assert (grpo.batch_size, grpo.group_size, grpo.lora_rank, grpo.lora_alpha) == (16, 16, 256, 512)
+    examples = [trainer.train_set.load(index, index) for index in range(6)]
+    pipeline, batch = load_pipeline(tiny, None, CPU, torch.float32), trainer.stack(examples)
+    pyramid, model = pipeline.tokenizer.tokenize(batch.target), pipeline.transformer
+    given = pipeline.tokenizer.quantizer.target_input(pyramid)[:, None]
+    logits = model(pipeline.conditions(batch.content, batch.style), given, model.blend())
+    wanted = torch.nn.functional.cross_entropy(logits.flatten(0, 2), pyramid.tokens.flatten())
+    assert trainer.step(examples, 1, 0)["loss"] == pytest.approx(wanted.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"drop_path": 0.5},
+        {"token_noise": 3},
+        {"blend_jitter": 0.5},
+        {"panw_gamma": 0.7},
+        {"freeze_batch_norm_after": None},
+    ],
+    ids=str,
+)
+def test_each_option_changes_training_and_not_validation(tiny, triplets, option):
+    plain = {"ckpt": str(tiny), "drop_path": 0, "freeze_batch_norm_after": 0, "dtype": "float32"}
+    trainers = [trainer_for(triplets, **settings) for settings in (plain, plain | option)]
+    examples = [trainers[0].train_set.load(index, index) for index in range(4)]
+    assert_close(*(trainer.measure(examples) for trainer in trainers), rtol=0, atol=0)
+    first, second = (trainer.step(examples, 1, 0)["loss"] for trainer in trainers)
+    assert first != second
+
+
+def test_drop_path_rises_with_depth_and_keeps_the_mean(tiny, triplets):
+    factors = trainer_for(triplets, ckpt=str(tiny), drop_path=0.25)._drop_path(list(range(1000)))
+    assert (factors == 0).float().mean((0, 2)).tolist() == pytest.approx([0, 0.25], abs=0.03)
+    assert factors.mean().item() == pytest.approx(1, abs=0.02)

@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-import yaml
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from stylevar.train.run_folder import RunFolder, training_state
 from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.utils.allocator import keep_freed_memory
 from stylevar.utils.checkpoint import read_file, write_checkpoint
+from stylevar.utils.data.identity import digest, identify_all, pack
 from stylevar.utils.data.loader import Loader, Unreadable
-from stylevar.utils.device import keep_freed_memory
+from stylevar.utils.device import describe
 from stylevar.utils.distributed import World, join_world
 from stylevar.utils.errors import InputError, naming, require
-from stylevar.utils.files import atomic_write
 from stylevar.utils.images import save_image
 from stylevar.utils.run_log import RunLog
 from stylevar.utils.seeds import derive_seed
@@ -39,6 +39,8 @@ def train(config: Config, make_trainer: Callable[[Config, World], Trained]) -> T
     with join_world(config.device) as world, ExitStack() as stack:
         require(config.batch_size >= world.size, "batch_size is below the number of processes")
         keep_freed_memory(all_of_it=world.device.type == "cpu")
+        if stored := RunFolder(Path(config.out_dir), config.keep).stored_settings(config.resume):
+            config.adopt(stored)
         torch.manual_seed(config.seed)
         trainer = make_trainer(config, world)
         run = Run(config, trainer, world)
@@ -60,9 +62,8 @@ class Run:
         require(names, f"{', '.join(config.data)}: no items are left to train on")
         self.schedule_steps = math.ceil(config.epochs * len(names) / config.batch_size)
         self.last_step = config.max_steps or self.schedule_steps
-        self.resolved = json.loads(json.dumps(dataclasses.asdict(config)))  # tuples become lists
-        items = f"{len(names)} items, digest {derive_seed(*names):x}"
-        self.settings = self.resolved | {"trainer": type(trainer).__name__, "training data": items}
+        self.settings = _plain(config.comparable()) | self._identify_data() | trainer.identity
+        self.settings["trainer"] = type(trainer).__name__
         self.folder = RunFolder(Path(config.out_dir), config.keep)
         self.unreadable = Unreadable(len(names) + len(trainer.val_set.names), config.max_unreadable)
         self.train_loader, self.val_loader = (
@@ -70,8 +71,25 @@ class Run:
             for dataset in (trainer.train_set, trainer.val_set)
         )
         self.log: RunLog | None = None
-        self.step = self.saved_step = self.failed_steps = 0
+        self.step = self.saved_step = self.failed_in_a_row = self.failed_steps = 0
         self.best_score = math.inf
+
+    def _identify_data(self) -> dict[str, str]:
+        """Add the training images to the model's history, and return what tells the data apart."""
+        config, dataset = self.config, self.trainer.train_set
+        found = identify_all(dataset.files)
+        self.trainer.splits.append(
+            {
+                "by": getattr(config, "split_by", "image") or "content",
+                "fraction": config.val_fraction,
+                "files": pack(identity.origin for identity in found.values()),
+                "names": pack(digest([name]) for name in dataset.names),
+            }
+        )
+        return {
+            "training data": f"{len(dataset.names)} items, digest {derive_seed(*dataset.names):x}",
+            "training files": digest(found[path].own for path in dataset.files),
+        }
 
     def resume(self) -> None:
         path = self.folder.resume_point(self.settings)
@@ -85,16 +103,15 @@ class Run:
             self.step = self.saved_step = state["step"]
             if self.folder.best.exists():
                 self.best_score = state["best_score"]
-            if state["settings"]["training data"] == self.settings["training data"]:
-                self.unreadable.problems = set(state["unreadable"])
+            self.failed_steps = state.get("failed_steps", 0)
+            if state["settings"].get("training files") == self.settings["training files"]:
+                self.unreadable.lost = dict(state["unreadable"])
             self.world.say(f"Resuming {path} at step {self.step}")
         agreed = len(set(self.world.gather(self.step))) == 1
         require(agreed, f"{self.folder.path}: must be one folder that all machines share")
 
     def open_log(self) -> RunLog:
-        self.folder.remove_partial_files()
-        with atomic_write(self.folder.path / "config.yaml") as file:
-            yaml.safe_dump(self.resolved, file, encoding="utf-8", sort_keys=False)
+        self.folder.open(_plain(dataclasses.asdict(self.config)))
         self.log = RunLog(self.folder.path, self.step)
         return self.log
 
@@ -103,7 +120,7 @@ class Run:
         config, trainer = self.config, self.trainer
         self.world.say(
             f"Training on {len(trainer.train_set.names)} items with {len(trainer.val_set.names)} "
-            f"held out, on {trainer.device} in {trainer.dtype}, to step {self.last_step}"
+            f"held out, on {describe(trainer.device, trainer.dtype)}, to step {self.last_step}"
         )
         batches = trainer.batches(self.train_loader, config, self.step)
         hidden = not self.world.is_main
@@ -113,37 +130,53 @@ class Run:
                 bar.set_postfix(loss=f"{metrics['loss']:.4f}", refresh=False)
                 bar.update()
                 stop = max(self.world.gather(max(signals, default=0)))
-                if stop or self._due(config.save_every) or self._due(config.val_every):
+                due = self._due(config.save_every) or self._due(config.val_every)
+                # While steps fail, saving would push the last good checkpoints out.
+                if stop or (due and not self.failed_in_a_row) or self.step == self.last_step:
                     self._save()
                 if stop:
                     self.world.say(f"Saved step {self.step}. Run the same command to continue.")
                     sys.exit(128 + stop)
         if self.log and self.log.rows:
             self.log.plot()
+        if self.failed_steps:
+            self.world.say(f"{self.failed_steps} of {self.step} steps made no update")
+        require(
+            2 * self.failed_steps <= self.step, "most steps made no update, so little was learned"
+        )
         self.world.say(f"Finished at step {self.step}: {self.folder.latest}")
 
     def _advance(self, batch: list[Any]) -> dict[str, float]:
         lr = self.config.optim.learning_rate(self.step, self.schedule_steps)
         self.step += 1
         metrics = {"loss": math.nan} | self.trainer.step(batch, self.step, lr)
-        metrics |= {"lr": lr, "unreadable": len(self.unreadable.problems)}
-        self.failed_steps = 0 if math.isfinite(metrics["grad_norm"]) else self.failed_steps + 1
-        if self.failed_steps:
-            self.world.say(f"Step {self.step} made no update: its gradient is not finite")
-        require(
-            self.failed_steps < _MAX_FAILED_STEPS,
-            f"training diverged: no finite gradient in {self.failed_steps} steps; lower optim.lr",
-        )
+        metrics |= {"lr": lr, "unreadable": sum(self.unreadable.lost.values())}
+        self._note_failure(metrics)
         if self._due(self.config.val_every) and self.trainer.val_set.names:
             metrics |= self._validate()
         if self.log:
             self.log.add(self.step, metrics)
         return metrics
 
+    def _note_failure(self, metrics: dict[str, float]) -> None:
+        """Report a step that made no update, and stop a run that has ceased to learn."""
+        norm = metrics["grad_norm"]
+        empty, learned = not math.isfinite(metrics["loss"]), self.failed_steps < self.step - 1
+        if 0 < norm < math.inf or (norm == 0 and learned and not empty):
+            self.failed_in_a_row = 0
+            return
+        if norm != 0:
+            cause = "its gradient is not finite, so training may have diverged; lower optim.lr"
+        else:
+            cause = self.trainer.why_empty if empty else "its gradient is zero"
+        self.failed_in_a_row, self.failed_steps = self.failed_in_a_row + 1, self.failed_steps + 1
+        self.world.say(f"Step {self.step} made no update: {cause}")
+        limit = _MAX_FAILED_STEPS if self.step < self.last_step else min(self.step, 3)
+        require(self.failed_in_a_row < limit, f"no update in the last {limit} steps: {cause}")
+
     def _validate(self) -> dict[str, float]:
         batches = self.val_loader.fixed(self.config.micro_batch_size, self.config.val_items)
-        with torch.no_grad():
-            metrics, score, grid = self.trainer.validate(batches)
+        metrics, score, grid = self.trainer.validate(batches)
         improved = score < self.best_score
         if improved:
             self.best_score = score
@@ -162,7 +195,8 @@ class Run:
                 "step": self.step,
                 "best_score": self.best_score,
                 "settings": self.settings,
-                "unreadable": sorted(self.unreadable.problems),
+                "unreadable": self.unreadable.lost,
+                "failed_steps": self.failed_steps,
                 "trainer": self.trainer.state_dict(),
             }
             self.folder.save(self.trainer.export() | {"training": state}, self.saved_step)
@@ -170,6 +204,10 @@ class Run:
 
     def _due(self, every: int) -> bool:
         return self.step % every == 0 or self.step == self.last_step
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(settings))  # tuples become lists
 
 
 @contextmanager

@@ -1,14 +1,9 @@
 """`stylevar prepare`: unpack, check, shrink and tokenize a data set, once."""
 
 import functools
-import io
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
 from tqdm import tqdm
@@ -16,29 +11,22 @@ from tqdm import tqdm
 from stylevar.models.checkpoints.load import build_tokenizer, read_tokenizer
 from stylevar.train.trainer import chunked
 from stylevar.utils.checkpoint import fingerprint
-from stylevar.utils.config import parse_config
-from stylevar.utils.data import archives
+from stylevar.utils.config import Hardware, parse_config
 from stylevar.utils.data.datasets import require_triplets
 from stylevar.utils.data.layouts import Triplet, find_triplets
+from stylevar.utils.data.mirror import Mirror, Removed
 from stylevar.utils.data.token_cache import TokenCache
-from stylevar.utils.device import pick_device, pick_dtype
-from stylevar.utils.errors import InputError, first_line, require, require_positive
-from stylevar.utils.files import atomic_write
-from stylevar.utils.images import (
-    IMAGE_SUFFIXES,
-    find_files,
-    find_images,
-    load_square,
-    open_image,
-    squash,
-)
+from stylevar.utils.decoding import open_image
+from stylevar.utils.device import describe, pick_device
+from stylevar.utils.errors import InputError, require, require_positive
+from stylevar.utils.images import load_square
+from stylevar.utils.listing import find_images
 
-_RECORDS = {".json", ".txt"}
 _SHARD = 2048
 
 
 @dataclass
-class PrepareConfig:
+class PrepareConfig(Hardware):
     """Unpack and check a data set. Running the same command again continues."""
 
     data: str = ""
@@ -51,78 +39,16 @@ class PrepareConfig:
     """Also store the targets' tokens for this VQ-VAE: vae, mini or a path."""
     workers: int = 8
     """Threads that decode images."""
-    device: str = "auto"
-    """For the tokens: auto, cpu, mps, cuda or cuda:N."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """For the tokens: the encoder's precision."""
+    removed: Removed = "refuse"
+    """What becomes of the copies of files and archives that --data no longer has."""
 
     def __post_init__(self) -> None:
         require(self.data, "give the data set's folder with --data")
         require(self.out_dir or not (self.size or self.vae_ckpt), "give an --out_dir to write into")
         require_positive(self, "size", "workers")
-
-
-class Copier:
-    """Mirrors a data set's files, so that the copy has the same layout, names and split."""
-
-    def __init__(self, out: Path, size: int | None, pool: ThreadPoolExecutor) -> None:
-        self.out, self.size, self.pool = out, size, pool
-        self.problems: list[str] = []
-
-    def mirror(self, source: Path) -> None:
-        settings = self.out / ".prepared" / "size"
-        before = settings.read_text() if settings.exists() else str(self.size)
-        require(before == str(self.size), f"{self.out}: was prepared with --size {before}")
-        with atomic_write(settings) as file:
-            file.write(str(self.size).encode())
-        out = self.out.resolve()
-        nested = out != source.resolve() and out.is_relative_to(source.resolve())
-        paths = [p for p in find_files(source) if not (nested and p.resolve().is_relative_to(out))]
-        for parts in archives.group_parts(list(filter(archives.is_archive, paths))):
-            self._unpack(parts, parts[0].relative_to(source))
-        self._copy(((path.relative_to(source), path.read_bytes) for path in paths), source)
-
-    def _unpack(self, parts: list[Path], place: Path) -> None:
-        done = self.out / ".prepared" / f"{place}.{sum(part.stat().st_size for part in parts)}"
-        if done.exists():
-            return
-        # An archive without a top folder gets one of its own name.
-        own = Path(place.name.partition(".")[0])
-        files = (
-            (place.parent / (name if len(name.parts) > 1 else own / name), read)
-            for name, read in archives.members(parts)
+        require(
+            self.dtype != "bfloat16", "tokens are always computed in float32; leave out --dtype"
         )
-        try:
-            self._copy(files, parts[0])
-        except archives.DAMAGED as error:
-            self.problems.append(f"{parts[0]}: truncated or damaged: {first_line(error)}")
-        else:
-            with atomic_write(done):
-                pass
-
-    def _copy(self, files: Iterable[tuple[Path, Callable[[], bytes]]], origin: Path) -> None:
-        writing: deque[Future[None]] = deque()
-        try:
-            for place, read in tqdm(files, desc=origin.name, unit="file", delay=1):
-                wanted = place.suffix.lower() in IMAGE_SUFFIXES | _RECORDS
-                if wanted and not (self.out / place).exists():
-                    writing.append(self.pool.submit(self._write, self.out / place, read()))
-                if len(writing) > 64:  # bounds the bytes held in memory
-                    writing.popleft().result()
-        finally:
-            for future in writing:
-                future.result()
-
-    def _write(self, path: Path, data: bytes) -> None:
-        if self.size and path.suffix.lower() in IMAGE_SUFFIXES:
-            # Lossless, under the old name: names link the items, and images are read by content.
-            # An unreadable image is copied as it is, for the check to name.
-            with suppress(InputError):
-                image, buffer = squash(open_image(io.BytesIO(data)), self.size), io.BytesIO()
-                image.save(buffer, "PNG", compress_level=1)
-                data = buffer.getvalue()
-        with atomic_write(path) as file:
-            file.write(data)
 
 
 def check(root: Path, pool: ThreadPoolExecutor) -> tuple[list[Triplet], list[str]]:
@@ -153,7 +79,8 @@ def cache_tokens(
 ) -> None:
     assert config.vae_ckpt is not None
     stored, device = read_tokenizer(config.vae_ckpt), pick_device(config.device)
-    tokenizer = build_tokenizer(stored, device, pick_dtype(config.dtype, device))
+    tokenizer = build_tokenizer(stored, device, torch.float32)
+    print(f"Tokenizing on {describe(device, torch.float32)}")
     cache = TokenCache(root, fingerprint(stored.weights))
     missing = [triplet for triplet in triplets if cache.get(triplet) is None]
     load = functools.partial(load_square, size=stored.config.image_size)
@@ -172,13 +99,12 @@ def main(argv: list[str]) -> None:
     source, root = Path(config.data), Path(config.out_dir or config.data)
     require(source.is_dir(), f"{source}: no such folder")
     with ThreadPoolExecutor(config.workers) as pool:
-        copier = Copier(root, config.size, pool)
-        if config.out_dir:
-            copier.mirror(source)
+        mirror = Mirror(source, root, config.size, pool)
+        damaged = mirror.update(config.removed) if config.out_dir else []
         triplets, problems = check(root, pool)
         for problem in problems:
             print(f"unreadable: {problem}")
         if config.vae_ckpt:
             require(triplets, f"{root}: has no targets to tokenize")
             cache_tokens(root, triplets, config, pool)
-    require(not copier.problems, "; ".join(copier.problems))
+    require(not damaged, "; ".join(damaged))

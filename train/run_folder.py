@@ -1,18 +1,23 @@
-"""A run's checkpoints on disk: which one to resume from, saving and pruning."""
+"""A run's files on disk: which checkpoint to resume from, saving and pruning."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from stylevar.train.trainer import RunConfig
 from stylevar.utils.checkpoint import read_file, write_checkpoint
 from stylevar.utils.errors import require
-from stylevar.utils.files import PARTIAL_FILES
+from stylevar.utils.files import PARTIAL_FILES, write_text
 
-# These may differ when a run is resumed. The items' names are compared in place of `data`.
+# These may differ when a run is resumed. What the paths lead to is compared in their place.
 _FREE_SETTINGS = {
     *("data", "out_dir", "max_steps", "micro_batch_size", "activation_checkpointing", "compile"),
     *("val_every", "save_every", "keep", "max_unreadable", "workers", "device", "dtype"),
-    "rollout_batch_size",
+    *("rollout_batch_size", "loss_dtype", "optim.warmup_steps", "sizes given"),
 }
 
 
@@ -23,13 +28,22 @@ class RunFolder:
         self.path, self.keep = path, keep
         self.latest = path / "latest.pth"
         self.best = path / "best.pth"
+        self.unsaved = path / ".unsaved"  # marks a run that has not reached its first save
+
+    def stored_settings(self, resume: str | None) -> dict[str, Any] | None:
+        """Those of the run that this one continues, if there is one."""
+        path = self._newest() or (Path(resume) if resume else None)
+        return training_state(path)["settings"] if path else None
 
     def resume_point(self, settings: dict[str, Any]) -> Path | None:
         """The checkpoint that a run with these settings continues from, if any."""
-        asked = Path(settings["resume"]) if settings["resume"] else None
-        # Between the two renames in `save` there is no `latest.pth`.
-        own = self.latest if self.latest.exists() else next(reversed(self._older()), None)
+        asked, own = Path(settings["resume"]) if settings["resume"] else None, self._newest()
         if own is None:
+            kept = [name for name in ("best.pth", "metrics.jsonl") if (self.path / name).exists()]
+            require(
+                not kept or self.unsaved.exists(),
+                f"{self.path}: holds another run's {' and '.join(kept)}; choose another --out_dir",
+            )
             return asked
         saved = dict(_flatten(training_state(own)["settings"]))
         changed = [
@@ -48,6 +62,17 @@ class RunFolder:
         )
         return own
 
+    def open(self, resolved: dict[str, Any]) -> None:
+        """Delete what a killed run left half written, and record the settings."""
+        for partial in self.path.rglob(PARTIAL_FILES):
+            partial.unlink()
+        if self._newest() is None:
+            self.unsaved.touch()
+        path = self.path / "config.yaml"
+        if path.exists() and not _is_resolved_config(path):
+            path = path.with_suffix(".resolved.yaml")
+        write_text(path, _dump(resolved))
+
     def save(self, sections: dict[str, Any], previous_step: int) -> None:
         """Replace `latest.pth`, which holds `previous_step`. A failure keeps every old file."""
         incoming = self.path / "latest.pth.new"
@@ -55,13 +80,13 @@ class RunFolder:
         if self.latest.exists():
             self.latest.replace(self.path / f"step-{previous_step:07d}.pth")
         incoming.replace(self.latest)
+        self.unsaved.unlink(missing_ok=True)
         for old in self._older()[::-1][self.keep - 1 :]:
             old.unlink()
 
-    def remove_partial_files(self) -> None:
-        """Delete what a run that was killed while saving left behind."""
-        for path in self.path.rglob(PARTIAL_FILES):
-            path.unlink()
+    def _newest(self) -> Path | None:
+        # Between the two renames in `save` there is no `latest.pth`.
+        return self.latest if self.latest.exists() else next(reversed(self._older()), None)
 
     def _older(self) -> list[Path]:
         return sorted(self.path.glob(f"step-{'[0-9]' * 7}.pth"))
@@ -72,6 +97,19 @@ def training_state(path: Path) -> dict[str, Any]:
     contents = read_file(path)
     require("training" in contents, f"{path}: holds no training state to resume from")
     return contents["training"]
+
+
+def _dump(settings: object) -> str:
+    return yaml.safe_dump(settings, sort_keys=False)
+
+
+def _is_resolved_config(path: Path) -> bool:
+    """Whether a run wrote this file. A person's has comments, another layout or fewer keys."""
+    with suppress(yaml.YAMLError, UnicodeError):
+        settings = yaml.safe_load(text := path.read_text("utf-8"))
+        keys = {field.name for field in dataclasses.fields(RunConfig)}
+        return isinstance(settings, dict) and keys <= settings.keys() and text == _dump(settings)
+    return False
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

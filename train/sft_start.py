@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,15 +11,38 @@ from stylevar.models.checkpoints.format import Network, Stored, read_stored
 from stylevar.models.checkpoints.load import find_tokenizer, read_tokenizer, whole_transformer
 from stylevar.models.initialize import initialize
 from stylevar.models.perceptual.backbone import load_backbone
-from stylevar.models.stylevar import Architecture, StyleVAR, TransformerConfig
+from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.utils.checkpoint import Weights
 from stylevar.utils.errors import naming, require
+
+
+@dataclasses.dataclass
+class ModelRequest:
+    """The transformer's sizes. An unset one is the checkpoint's, or from scratch the paper's."""
+
+    depth: int | None = None
+    """Blocks."""
+    width: int | None = None
+    """Channels of the streams."""
+    heads: int | None = None
+    """Attention heads."""
+    blend_weights: tuple[float, ...] | None = None
+    """The style query's share of the attention at each scale."""
+    encoder_width: int | None = None
+    """First-stage channels of the two ResNets."""
+    encoder_blocks: int | None = None
+    """Blocks per ResNet stage."""
+    content_skip: bool | None = None
+    """Beyond the paper: add a linear map of the content's features to the target's input."""
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def starting_point(
     ckpt: str | None,
     vae_ckpt: str | None,
-    architecture: Architecture,
+    request: ModelRequest,
     encoder_weights: str | None,
     quick_start: bool,
 ) -> tuple[Stored, Path, bool]:
@@ -26,7 +50,7 @@ def starting_point(
     if ckpt is None:
         tokenizer = read_tokenizer(vae_ckpt or "vae")
         config = TransformerConfig(
-            **dataclasses.asdict(architecture),
+            **request.given(),
             vocab_size=tokenizer.config.vocab_size,
             latent_channels=tokenizer.config.latent_channels,
             scales=tokenizer.config.scales,
@@ -37,7 +61,7 @@ def starting_point(
     stored = read_stored(path)
     with naming(path):
         config, tensors = whole_transformer(dataclasses.replace(stored, plain_var=False))
-        wanted = _adjusted(config, architecture)
+        wanted = _adjusted(config, request)
     stored.tokenizer = find_tokenizer(stored, path, vae_ckpt)
     if wanted == config and not stored.plain_var:
         return stored, path, True
@@ -68,12 +92,11 @@ def _new_weights(
     return model.state_dict()
 
 
-def _adjusted(config: TransformerConfig, architecture: Architecture) -> TransformerConfig:
+def _adjusted(config: TransformerConfig, request: ModelRequest) -> TransformerConfig:
     """The checkpoint's config with what the user set, of which only two things can change."""
-    defaults = dataclasses.asdict(Architecture())
-    asked = {k: v for k, v in dataclasses.asdict(architecture).items() if v != defaults[k]}
+    asked = request.given()
     for name, value in asked.items():
-        fixed = name not in ("content_skip", "blend_weights")
         own = getattr(config, name)
+        fixed = name != "blend_weights" and (name != "content_skip" or own)
         require(not fixed or value == own, f"has {name} {own}, but model.{name} asks for {value}")
     return dataclasses.replace(config, **asked)

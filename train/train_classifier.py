@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -17,8 +17,8 @@ from stylevar.models.options import RESNET18
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.models.resnet import make_resnet
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
-from stylevar.utils.checkpoint import restore_section
+from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.utils.checkpoint import fingerprint, restore_section
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.domains import Domains, LabelledSet
 from stylevar.utils.data.loader import Loader
@@ -75,6 +75,8 @@ class ClassifierRun(ClassifierConfig):
 class ClassifierTrainer(Trainer[Sample]):
     """It never sees a domain beyond `config.sources`, so `best.pth` cannot be chosen on one."""
 
+    best_by, higher_is_better = "accuracy", True
+
     def __init__(self, config: ClassifierRun, world: World, domains: Domains) -> None:
         super().__init__(config, world)
         self.config, self.classes = config, domains.classes
@@ -92,6 +94,7 @@ class ClassifierTrainer(Trainer[Sample]):
         if config.weights:
             backbone = load_backbone(config.weights)
             require("ResNet" in backbone.kind, f"{config.weights}: is not a ResNet")
+            self.identity["starting weights"] = fingerprint(backbone.state_dict())
         trunk = backbone.stack if config.weights else make_resnet(config.width, 2)
         mixing = _LAYERS[config.method](self.partners, config.probability, config.alpha)
         self.model = Classifier(trunk, len(self.classes), mixing, config.stages).to(self.device)
@@ -128,14 +131,9 @@ class ClassifierTrainer(Trainer[Sample]):
         losses = F.cross_entropy(logits, labels, reduction="none")
         return {"loss": losses, "accuracy": logits.argmax(1) == labels}
 
-    @torch.no_grad()
-    def validate(self, batches: Iterable[list[Sample]]) -> Validation:
+    def measure(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
         self.model.eval()
-        tally = Tally()
-        for samples in filter(None, batches):
-            tally.add(**self._losses(samples))
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), -totals.mean("accuracy"), None)
+        return self._losses(samples)
 
     def export(self) -> dict[str, Any]:
         return {"classifier": {"classes": self.classes, "weights": dict(self.model.state_dict())}}

@@ -1,11 +1,12 @@
 """`stylevar train-decoder`: the decoder of AdaIN, EFDM or a variant, on its own style loss."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from stylevar.models.baselines.decoder import DecoderConfig, make_decoder
@@ -14,11 +15,12 @@ from stylevar.models.options import ADAIN_ENCODER, Rule
 from stylevar.models.perceptual.backbone import load_backbone, squared_error
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
+from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.data.identity import merged
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, run_command
@@ -58,11 +60,10 @@ class DecoderTrainer(Trainer[Example]):
         self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
         self.encoder = load_backbone(config.encoder)
         known = fingerprint(self.encoder.state_dict())
+        self.identity["encoder weights"] = known
         self.encoder.to(self.device)
         channels = self._features(torch.zeros(1, 3, 32, 32, device=self.device))[-1].shape[1]
         self.described = DecoderConfig(channels, config.width, config.rule, config.encoder, known)
-        by = "image" if isinstance(self.train_set, UnpairedSet) else "item"
-        self.described.splits = [{"by": by, "fraction": config.val_fraction}]
         self.decoder = make_decoder(self.described)
         for layer in self.decoder[:-1]:
             if isinstance(layer, nn.Conv2d):  # PyTorch's default fades out over nine plain layers
@@ -70,9 +71,7 @@ class DecoderTrainer(Trainer[Example]):
         self.optimizer = Optimizer(self.decoder.to(self.device), config.optim, world)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.update_on_mean_loss(
-            batch, lambda chunk: self._losses(Batch.stack(chunk, self.device))[0], lr
-        )
+        return self.update_on_mean_loss(batch, self.measure, lr)
 
     def _features(self, images: Tensor) -> list[Tensor]:
         with mixed_precision(self.device, self.dtype):
@@ -99,24 +98,21 @@ class DecoderTrainer(Trainer[Example]):
             losses["loss"] = losses["loss"] + config.identity_weight * losses["identity"]
         return losses, output
 
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
-        tally, grid = Tally(), None
-        for examples in filter(None, batches):
-            batch = Batch.stack(examples, self.device)
-            losses, output = self._losses(batch)
-            tally.add(**losses)
-            columns = {"content": batch.content[:6], "style": batch.style[:6], "output": output[:6]}
-            grid = grid or labelled_grid(columns)
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss"), grid)
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
+        return self._losses(Batch.stack(samples, self.device))[0]
+
+    def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
+        batch = Batch.stack(samples, self.device)
+        output = self._losses(batch)[1]
+        return labelled_grid({"content": batch.content, "style": batch.style, "output": output})
 
     def export(self) -> dict[str, Any]:
+        self.described.splits = self.splits
         return {"decoder": model_section(self.described, self.decoder.state_dict())}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.decoder, checkpoint["decoder"])
-        earlier = DecoderConfig(**checkpoint["decoder"]["config"]).splits
-        self.described.splits = earlier + [s for s in self.described.splits if s not in earlier]
+        self.splits = merged(DecoderConfig(**checkpoint["decoder"]["config"]).splits, self.splits)
 
 
 def main(argv: list[str]) -> None:

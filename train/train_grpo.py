@@ -2,30 +2,32 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.load import read_model
 from stylevar.models.sampling import Sampling
-from stylevar.train.grpo.loss import group_advantages, k3, rollout_losses
+from stylevar.train.grpo.loss import group_advantages, k3, panw_weights, rollout_losses
 from stylevar.train.grpo.merge_policy import MergeConfig, MergeState
 from stylevar.train.grpo.reward import RewardConfig, load_reward
-from stylevar.train.grpo.rollout import Rollouts, roll_out, token_log_probs
+from stylevar.train.grpo.rollout import Rollouts, sample_groups, token_log_probs
 from stylevar.train.loop import train
-from stylevar.train.optim import OptimConfig, Optimizer
-from stylevar.train.trainer import Tally, Validation, chunked
+from stylevar.train.optim import OptimConfig
+from stylevar.train.trainer import Tally, Totals, chunked
 from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.checkpoint import Weights
-from stylevar.utils.config import parse_config
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
-from stylevar.utils.device import mixed_precision
+from stylevar.utils.config import Precision, parse_config
+from stylevar.utils.data.datasets import Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.device import mixed_precision, pick_dtype
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, require_positive, run_command
+from stylevar.utils.errors import notice, require, require_between, require_positive, run_command
+from stylevar.utils.lora import Adapter
 from stylevar.utils.seeds import derive_seed
 
 
@@ -58,24 +60,42 @@ class GRPOConfig(TransformerRunConfig):
     """A rollout whose raw KL is above this is left out of the update."""
     panw_gamma: float = 0.7
     """A token of a scale with n tokens weighs n^-gamma; 0 weighs all alike."""
+    updates_per_rollout: int = 1
+    """Updates on each step's samples. With 1, as in the paper, the ratio is 1 and never clipped."""
+    blend_weights: tuple[float, ...] | None = None
+    """The style query's share at each scale. Unset: the checkpoint's own."""
+    loss_dtype: Precision = "float32"
+    """Precision of the loss; --dtype is the sampler's. bfloat16 rounds a young adapter away."""
     merge: MergeConfig = field(default_factory=MergeConfig)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.ckpt and self.lora_rank, "GRPO needs a --ckpt and a --lora_rank")
-        require_positive(self, "rollout_batch_size", "std_floor", "max_kl")
+        require_positive(self, "rollout_batch_size", "std_floor", "max_kl", "updates_per_rollout")
         require_positive(self.sampling, "temperature")
         require_between(self, 2, math.inf, "group_size")
         require_between(self, 0, 1, "clip_range", "panw_gamma")
         require_between(self, 0, math.inf, "kl_coef")
 
+    def adopt(self, stored: Mapping[str, Any]) -> None:
+        super().adopt(stored)
+        if self.blend_weights and not stored.get("blend_weights"):
+            notice("this run began with its checkpoint's own blend weights, and keeps them")
+            self.blend_weights = None
+
 
 class GRPOTrainer(TransformerTrainer):
+    adapter: Adapter
+    best_by, higher_is_better = "reward", True
+    why_empty = "every rollout had a reward that is not finite, or a KL above max_kl"
+
     def __init__(self, config: GRPOConfig, world: World) -> None:
         assert config.ckpt is not None
         path = catalog.locate(config.ckpt)
         super().__init__(config, world, read_model(path, config.vae_ckpt), path)
-        self.config = config
+        self.config, model = config, self.transformer
+        if config.blend_weights:
+            model.config = dataclasses.replace(model.config, blend_weights=config.blend_weights)
         self.train_set, self.val_set = open_pairs(
             config.data, Preprocess(self.pipeline.size), config.val_fraction, config.split_by
         )
@@ -83,76 +103,63 @@ class GRPOTrainer(TransformerTrainer):
             not (config.reward.needs_target and isinstance(self.train_set, UnpairedSet)),
             f"the {config.reward.name} reward needs targets; use --reward.name content_style",
         )
-        self.reward = load_reward(config.reward, self.device, self.dtype)
-        self.token_weights = self.transformer.scales.token_weights(config.panw_gamma).to(
-            self.device
-        )
-        self.optimizer = Optimizer(self.transformer, config.optim, world)
+        self.reward = load_reward(config.reward, self.device, self.dtype, self.identity)
+        self.loss_dtype = pick_dtype(config.loss_dtype, self.device)
+        self.token_weights = panw_weights(model.scales, config.panw_gamma).to(self.device)
         self.merge_state = MergeState()
         self.peak_adapter: Weights = {}
+        self.start(config)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
+        groups = self.roll_out(batch, self.config.group_size)
+        metrics = self.set_advantages(groups)
+        for update in range(self.config.updates_per_rollout):
+            totals = self.accumulate(groups, first=update == 0)
+            metrics |= self.update(totals, lr)
+        return metrics | self.maybe_merge(metrics.get("kl", math.nan), step)
+
+    def roll_out(self, batch: Sequence[Example], group_size: int) -> list[Rollouts]:
+        """Sample a group of pictures for each pair, and reward them."""
+        config = self.config
+        with self.adapter.folded(self.dtype), mixed_precision(self.device, self.dtype):
+            return [
+                sample_groups(
+                    self.pipeline, self.stack(pairs), self.reward, config.sampling, group_size
+                )
+                for pairs in chunked(batch, config.rollout_batch_size)
+            ]
+
+    def set_advantages(self, groups: list[Rollouts]) -> dict[str, float]:
+        """Compare each rollout with its group. Also keep the adapter if its rewards are a peak."""
         config, tally = self.config, Tally()
-        work = []
-        for rollouts in self._roll_out(
-            chunked(batch, config.rollout_batch_size), config.group_size
-        ):
-            advantages, spread = group_advantages(rollouts.rewards, config.std_floor)
+        for rollouts in groups:
+            rollouts.advantages, spread = group_advantages(rollouts.rewards, config.std_floor)
             tally.add(reward=rollouts.rewards[rollouts.rewards.isfinite()], reward_spread=spread)
             tally.add(flat_groups=spread < config.std_floor)
-            parts = rollouts.micro_batches(config.micro_batch_size)
-            work += [(rollouts.select(*part), advantages[part]) for part in parts]
-        self.optimizer.accumulate(work, lambda part: self._loss(*part, tally))
         totals = tally.gather(self.world)
-        metrics = totals.means() | {name: sum(totals[name]) for name in ("flat_groups", "skipped")}
-        # The peak belongs to the adapter that earned these rewards, the one before the update.
         if self.merge_state.observe(totals.mean("reward"), config.merge) and config.merge.enabled:
-            assert self.adapter is not None
             self.peak_adapter = {
                 k: t.to("cpu", copy=True) for k, t in self.adapter.weights().items()
             }
-        metrics["grad_norm"] = self.optimizer.step(len(totals["loss"]), lr)
-        return metrics | self._merge_if_due(totals.mean("kl"), step)
+        return totals.means() | {"flat_groups": sum(totals["flat_groups"])}
 
-    def _roll_out(self, chunks: Iterable[Sequence[Example]], group_size: int) -> list[Rollouts]:
-        assert self.adapter is not None
-        batches = (Batch.stack(examples, self.device) for examples in chunks if examples)
-        with self.adapter.folded(self.dtype), mixed_precision(self.device, self.dtype):
-            return [
-                roll_out(self.pipeline, batch, self.reward, self.config.sampling, group_size)
-                for batch in batches
-            ]
+    def accumulate(self, groups: list[Rollouts], first: bool) -> Totals:
+        """Add up the gradients of all rollouts' losses, a micro-batch at a time."""
+        tally = Tally()
+        parts = [part for rollouts in groups for part in rollouts.parts(self.micro_batch_size)]
+        self.optimizer.accumulate(parts, lambda part: self._loss(part, first, tally))
+        return tally.gather(self.world)
 
-    def _loss(self, rollouts: Rollouts, advantages: Tensor, tally: Tally) -> Tensor:
-        """The summed loss of those rollouts of a micro-batch that are kept."""
-        assert self.adapter is not None
-        config, model = self.config, self.transformer
-        with torch.no_grad(), self.adapter.disabled(), mixed_precision(self.device, self.dtype):
-            reference = token_log_probs(model, rollouts)[0]
-        with mixed_precision(self.device, self.dtype):
-            log_probs, distributions = token_log_probs(
-                model, rollouts, config.activation_checkpointing
-            )
-        kl = (k3(log_probs.detach(), reference) @ self.token_weights).nan_to_num(math.inf, math.inf)
-        kept = (kl <= config.max_kl) & rollouts.rewards.isfinite()
-        if not log_probs.isfinite().all() and kept.numel() > 1:
-            # NaN in one sample's activations would reach every gradient, so go one by one.
-            parts = rollouts.micro_batches(1)
-            return torch.stack(
-                [self._loss(rollouts.select(*p), advantages[p], tally) for p in parts]
-            ).sum()
-        entropy = -(distributions.exp() * distributions).sum(-1).mean(-1)
-        tally.add(kl=kl, skipped=~kept, entropy=entropy[entropy.isfinite()])
-        if not kept.any():
-            return self.optimizer.zero_loss()
-        weighting = (self.token_weights, config.clip_range, config.kl_coef)
-        losses = rollout_losses(log_probs[kept], reference[kept], advantages[kept], *weighting)
-        tally.add(loss=losses)
-        return losses.sum()
+    def update(self, totals: Totals, lr: float) -> dict[str, float]:
+        """One optimiser step on the mean gradient of the rollouts that were kept."""
+        metrics = totals.means() | {"skipped": sum(totals["skipped"])}
+        return metrics | {"grad_norm": self.optimizer.step(len(totals["loss"]), lr)}
 
-    def _merge_if_due(self, kl: float, step: int) -> dict[str, float]:
-        """All processes see the same totals, so all merge at the same step."""
-        assert self.adapter is not None
+    def maybe_merge(self, kl: float, step: int) -> dict[str, float]:
+        """Bake the peak's adapter into the base, which moves the reference, if that is due.
+
+        All processes see the same totals, so all merge at the same step.
+        """
         state = self.merge_state
         if reason := state.due(kl, self.config.merge):
             self.world.say(f"Step {step}: {reason} merge, at an average reward of {state.peak:.4f}")
@@ -164,13 +171,43 @@ class GRPOTrainer(TransformerTrainer):
         average = math.nan if state.average is None else state.average
         return {"reward_average": average, "merges": state.merges}
 
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
-        tally, chunks = Tally(), list(filter(None, batches))
-        for rollouts in self._roll_out(chunks, group_size=1):
-            tally.add(reward=rollouts.rewards[rollouts.rewards.isfinite()])
-        grid = self.sample_grid(Batch.stack(chunks[0][:6], self.device)) if chunks else None
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), -totals.mean("reward"), grid)
+    def _loss(self, rollouts: Rollouts, first: bool, tally: Tally) -> Tensor:
+        """The summed loss of those rollouts of a micro-batch that are kept."""
+        config, old, reference = self.config, rollouts.old_log_probs, rollouts.reference_log_probs
+        if first:
+            with torch.no_grad(), self.adapter.disabled():
+                reference.copy_(self._log_probs(rollouts)[0])
+        log_probs, entropy = self._log_probs(rollouts)
+        if first:  # the policy is still the one that drew the tokens
+            old.copy_(log_probs.detach())
+        if not log_probs.isfinite().all() and entropy.numel() > 1:
+            # NaN in one sample's activations would reach every gradient, so go one by one.
+            return torch.stack([self._loss(one, first, tally) for one in rollouts.parts(1)]).sum()
+        kl = (k3(log_probs.detach(), reference) @ self.token_weights).nan_to_num(math.inf, math.inf)
+        kept = (kl <= config.max_kl) & rollouts.rewards.isfinite()
+        tally.add(kl=kl, skipped=~kept, entropy=entropy[entropy.isfinite()])
+        if not kept.any():
+            return self.optimizer.zero_loss()
+        scored = (log_probs[kept], old[kept], reference[kept], rollouts.advantages[kept])
+        losses = rollout_losses(*scored, self.token_weights, config.clip_range, config.kl_coef)
+        tally.add(loss=losses)
+        return losses.sum()
+
+    def _log_probs(self, rollouts: Rollouts) -> tuple[Tensor, Tensor]:
+        config = self.config
+        recompute = config.activation_checkpointing and torch.is_grad_enabled()
+        with mixed_precision(self.device, self.loss_dtype):
+            return token_log_probs(
+                self.transformer, rollouts, config.sampling.temperature, recompute
+            )
+
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
+        rewards = torch.cat([rollouts.rewards for rollouts in self.roll_out(samples, 1)])
+        return {"reward": rewards[rewards.isfinite()]}
+
+    def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
+        with self.adapter.folded(self.dtype):
+            return super().sample_grid(samples)
 
     def state_dict(self) -> dict[str, Any]:
         merging = {"merge": dataclasses.asdict(self.merge_state), "peak": self.peak_adapter}
@@ -178,7 +215,8 @@ class GRPOTrainer(TransformerTrainer):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.merge_state = MergeState(**state["merge"])
+        # An average that was stored without its count of steps is taken as settled.
+        self.merge_state = MergeState(**{"observed": 10**9} | state["merge"])
         self.peak_adapter = {name: tensor.clone() for name, tensor in state["peak"].items()}
 
 
@@ -187,4 +225,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, to_save_memory="lower --micro_batch_size or --rollout_batch_size")

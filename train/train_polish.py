@@ -4,9 +4,10 @@ GRPO learns one number from a picture. A reward made of networks also says how e
 picture's code vectors should move, which is thousands of numbers for twice the cost.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from stylevar.models.checkpoints import catalog
@@ -16,8 +17,6 @@ from stylevar.models.stylevar import Conditions
 from stylevar.models.tokenizer.quantizer import Pyramid
 from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.loop import train
-from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import Tally, Validation
 from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
@@ -41,7 +40,9 @@ class PolishConfig(TransformerRunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.ckpt, "give the model to polish with --ckpt")
-        require(not self.reward.needs_target, "polishing needs the content_style reward")
+        require(
+            not self.reward.needs_target, "polishing needs the content_style reward or your own"
+        )
         require_between(self, 0, 1, "scale_decay")
 
 
@@ -55,16 +56,16 @@ class PolishTrainer(TransformerTrainer):
         self.train_set, self.val_set = open_pairs(
             config.data, preprocess, config.val_fraction, config.split_by
         )
-        self.reward = load_reward(config.reward, self.device, self.dtype)
+        self.reward = load_reward(config.reward, self.device, self.dtype, self.identity)
         later_scales = len(self.transformer.scales) - 1 - self.transformer.levels
         self.shares = (config.scale_decay**later_scales)[:, None]
-        self.optimizer = Optimizer(self.transformer, config.optim, world)
+        self.start(config)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.update_on_mean_loss(batch, self._losses, lr)
+        return self.update_on_mean_loss(batch, self.measure, lr)
 
-    def _losses(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        batch, model = Batch.stack(examples, self.device), self.transformer
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
+        batch, model = self.stack(samples), self.transformer
         quantizer = self.pipeline.tokenizer.quantizer
         with mixed_precision(self.device, self.dtype):
             conditions = self.pipeline.conditions(batch.content, batch.style)
@@ -80,6 +81,8 @@ class PolishTrainer(TransformerTrainer):
         expected = quantizer.compose(self.shares * (probabilities @ quantizer.codebook))
         # The picture is the sampled one; its gradient goes to each token's mean code vector.
         rewards = self._rewards(pyramid.sums[-1] + (expected - expected.detach()), batch)
+        differentiable = rewards.requires_grad or not torch.is_grad_enabled()
+        require(differentiable, "polishing needs a reward that has a gradient; GRPO does not")
         return {"loss": -rewards, "confidence": probabilities.detach().amax(-1).mean((1, 2))}
 
     def _sample(self, conditions: Conditions, batch: Batch) -> Pyramid:
@@ -90,14 +93,6 @@ class PolishTrainer(TransformerTrainer):
     def _rewards(self, latent: Tensor, batch: Batch) -> Tensor:
         with mixed_precision(self.device, self.dtype):
             return self.reward(self.pipeline.tokenizer.decode(latent), batch)[:, 0]
-
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
-        tally, grid = Tally(), None
-        for examples in filter(None, batches):
-            tally.add(**self._losses(examples))
-            grid = grid or self.sample_grid(Batch.stack(examples[:6], self.device))
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss"), grid)
 
 
 def main(argv: list[str]) -> None:

@@ -2,9 +2,9 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -12,12 +12,12 @@ from torch import Tensor
 
 from stylevar.models.baselines.color import transfer_palette
 from stylevar.models.baselines.texture import transfer_texture
+from stylevar.models.checkpoints.load import build_tokenizer
 from stylevar.models.options import RESNET18
-from stylevar.models.stylevar import Architecture
+from stylevar.models.stylevar import TransformerConfig
+from stylevar.train.grpo.loss import panw_weights
 from stylevar.train.loop import train
-from stylevar.train.optim import Optimizer
-from stylevar.train.sft_start import starting_point
-from stylevar.train.trainer import Tally, Validation
+from stylevar.train.sft_start import ModelRequest, starting_point
 from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.config import parse_config
@@ -35,7 +35,7 @@ TEACHERS = {"palette": transfer_palette, "texture": transfer_texture}
 class SFTConfig(TransformerRunConfig):
     """Train the transformer by teacher forcing. Without --ckpt it starts from scratch."""
 
-    model: Architecture = field(default_factory=Architecture)
+    model: ModelRequest = field(default_factory=ModelRequest)
     encoder_weights: str | None = RESNET18
     """ImageNet ResNet-18 for a start from VAR or scratch: a file, URL or timm model, or null."""
     content_augment: Augment = field(default_factory=Augment)
@@ -61,8 +61,22 @@ class SFTConfig(TransformerRunConfig):
         require_between(self, 0, math.inf, "token_noise", "freeze_batch_norm_after")
         require(0 <= (self.drop_path or 0) < 1, f"drop_path must be below 1, not {self.drop_path}")
 
+    def adopt(self, stored: Mapping[str, Any]) -> None:
+        """A stored run lists every size, and shows one that was unset as the paper's."""
+        super().adopt(stored)
+        papers, asked = vars(TransformerConfig()), stored.get("sizes given", [])
+        kept = {k: v for k, v in self.model.given().items() if v != papers[k] or k in asked}
+        self.model = ModelRequest(**kept)
+
+    def comparable(self) -> dict[str, Any]:
+        papers, given = vars(TransformerConfig()), self.model.given()
+        sizes = {name: given.get(name, papers[name]) for name in vars(self.model)}
+        return super().comparable() | {"model": sizes, "sizes given": list(given)}
+
 
 class SFTTrainer(TransformerTrainer):
+    best_by = "loss_last_scale"
+
     def __init__(self, config: SFTConfig, world: World) -> None:
         start, path, unchanged = starting_point(
             config.ckpt, config.vae_ckpt, config.model, config.encoder_weights, config.quick_start
@@ -81,10 +95,12 @@ class SFTTrainer(TransformerTrainer):
         unpaired = isinstance(self.train_set, UnpairedSet)
         require(config.teacher or not unpaired, "unpaired folders need a --teacher for the targets")
         require(unpaired or not config.teacher, "triplets have targets; set teacher to null")
-        self.token_weights = self.transformer.scales.token_weights(config.panw_gamma).to(
+        self.token_weights = panw_weights(self.transformer.scales, config.panw_gamma).to(
             self.device
         )
-        self.optimizer = Optimizer(self.transformer, config.optim, world)
+        # bfloat16 would change a fifth of the labels, which must not depend on the precision.
+        self.labeller = build_tokenizer(self.stored_tokenizer, self.device, torch.float32)
+        self.start(config)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
         config = self.config
@@ -103,7 +119,7 @@ class SFTTrainer(TransformerTrainer):
         self, examples: Sequence[Example], blend: Tensor, training: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Cross-entropy, (B, length), with the logits and the labels."""
-        batch = self._batch(examples)
+        batch = self.stack(examples)
         target_input, labels = self._teacher_forcing(examples, batch, training)
         keep = self._drop_path(batch.seeds) if training else None
         with mixed_precision(self.device, self.dtype):
@@ -113,8 +129,8 @@ class SFTTrainer(TransformerTrainer):
         losses = F.cross_entropy(logits.flatten(0, 2), labels.flatten(), reduction="none")
         return losses.view_as(labels), logits[:, 0], labels
 
-    def _batch(self, examples: Sequence[Example]) -> Batch:
-        batch = Batch.stack(examples, self.device)
+    def stack(self, examples: Sequence[Example]) -> Batch:
+        batch = super().stack(examples)
         if self.config.teacher:
             batch.target = TEACHERS[self.config.teacher](batch.content, batch.style)
         return batch
@@ -124,21 +140,21 @@ class SFTTrainer(TransformerTrainer):
         self, examples: Sequence[Example], batch: Batch, training: bool
     ) -> tuple[Tensor, Tensor]:
         """The target input and the labels."""
-        quantizer = self.pipeline.tokenizer.quantizer
+        quantizer = self.labeller.quantizer
         if batch.target is None:
             pyramid = quantizer.replay(torch.stack([self._tokens(example) for example in examples]))
         elif training and self.config.token_noise:
-            latent = self.pipeline.tokenizer.encode(batch.target)
+            latent = self.labeller.encode(batch.target)
             pyramid = quantizer.encode(latent, self._noise(batch.seeds, latent.shape[-1]))
             labels = quantizer.nearest(quantizer.residuals(latent, pyramid))
             return quantizer.target_input(pyramid), labels
         else:
-            pyramid = self.pipeline.tokenizer.tokenize(batch.target)
+            pyramid = self.labeller.tokenize(batch.target)
         return quantizer.target_input(pyramid), pyramid.tokens
 
     def _tokens(self, example: Example) -> Tensor:
         if example.target is not None:  # the cache does not cover this item
-            return self.pipeline.tokenizer.tokenize(example.target[None].to(self.device)).tokens[0]
+            return self.labeller.tokenize(example.target[None].to(self.device)).tokens[0]
         assert example.target_tokens is not None
         return example.target_tokens.to(self.device)
 
@@ -156,20 +172,18 @@ class SFTTrainer(TransformerTrainer):
         draws = [torch.rand(depth, 2, generator=generator(seed, "drop")) for seed in seeds]
         return ((torch.stack(draws) >= rates) / (1 - rates)).to(self.device)
 
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
         self.transformer.eval()
-        tally, grid = Tally(), None
         spans = self.transformer.scales.spans
         parts = {"": slice(None), "_last_scale": spans[-1]}
         parts |= {f"/scale_{k}": span for k, span in enumerate(spans, 1)}
-        for examples in filter(None, batches):
-            losses, logits, labels = self._token_losses(examples, self.transformer.blend(), False)
-            correct = (logits.argmax(-1) == labels).float()
-            tally.add(**{f"loss{part}": losses[:, span].mean(1) for part, span in parts.items()})
-            tally.add(**{f"accuracy{part}": correct[:, s].mean(1) for part, s in parts.items()})
-            grid = grid or self.sample_grid(self._batch(examples[:6]))
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss_last_scale"), grid)
+        losses, logits, labels = self._token_losses(samples, self.transformer.blend(), False)
+        by_token = {"loss": losses, "accuracy": (logits.argmax(-1) == labels).float()}
+        return {
+            name + part: values[:, span].mean(1)
+            for name, values in by_token.items()
+            for part, span in parts.items()
+        }
 
 
 def main(argv: list[str]) -> None:
@@ -177,4 +191,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, to_save_memory="lower --micro_batch_size")

@@ -2,13 +2,14 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor, nn
 
 from stylevar.models.checkpoints.load import read_tokenizer
@@ -18,16 +19,16 @@ from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.train.critic import Critic
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
-from stylevar.utils.checkpoint import model_section, restore_section
+from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.splits import split_images
+from stylevar.utils.decoding import open_image
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
-from stylevar.utils.images import open_image
 from stylevar.utils.seeds import generator
 
 
@@ -69,15 +70,15 @@ class TokenizerRunConfig(RunConfig):
 class ImageSet:
     """Single images."""
 
-    paths: list[Path]
+    files: list[Path]
     size: int
     augment: Augment
 
     def __post_init__(self) -> None:
-        self.names = [path.stem for path in self.paths]
+        self.names = [path.stem for path in self.files]
 
     def load(self, index: int, seed: int) -> Tensor:
-        return self.augment.apply(open_image(self.paths[index]), self.size, random.Random(seed))
+        return self.augment.apply(open_image(self.files[index]), self.size, random.Random(seed))
 
 
 class TokenizerTrainer(Trainer[Tensor]):
@@ -87,6 +88,7 @@ class TokenizerTrainer(Trainer[Tensor]):
         start = read_tokenizer(config.ckpt) if config.ckpt else None
         self.model = VQVAE(start.config if start else config.model).to(self.device)
         if start:
+            self.identity["starting weights"] = fingerprint(start.weights)
             self.model.load_state_dict(start.weights)
             self.model.quantizer.requires_grad_(False)
         splits = [split_images(Path(folder), config.val_fraction) for folder in config.data]
@@ -176,15 +178,12 @@ class TokenizerTrainer(Trainer[Tensor]):
         self.last_used[overdue] = step
         return len(overdue)
 
-    def validate(self, batches: Iterable[list[Tensor]]) -> Validation:
-        tally, grid = Tally(), None
-        for batch in filter(None, batches):
-            images = torch.stack(batch).to(self.device)
-            losses, _, drawn = self._losses(images)
-            tally.add(**losses)
-            grid = grid or labelled_grid({"image": images[:6], "reconstruction": drawn[:6]})
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss"), grid)
+    def measure(self, samples: Sequence[Tensor]) -> dict[str, Tensor]:
+        return self._losses(torch.stack(list(samples)).to(self.device))[0]
+
+    def sample_grid(self, samples: Sequence[Tensor]) -> Image.Image:
+        images = torch.stack(list(samples)).to(self.device)
+        return labelled_grid({"image": images, "reconstruction": self._losses(images)[2]})
 
     def export(self) -> dict[str, Any]:
         return {"tokenizer": model_section(self.model.config, self.model.state_dict())}

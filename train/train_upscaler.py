@@ -1,13 +1,14 @@
 """`stylevar train-upscaler`: first the upscaler's encoder, and in a second run its decoder."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from stylevar.models.checkpoints.load import load_pipeline
@@ -17,12 +18,13 @@ from stylevar.models.upscaler.networks import Materials, UpscalerConfig
 from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Tally, Trainer, Validation
+from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.train.upscaler_loss import LossWeights, Targets, picture_losses
-from stylevar.utils.checkpoint import model_section, restore_section
+from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.data.identity import merged
 from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
@@ -70,10 +72,11 @@ class UpscalerTrainer(Trainer[Example]):
         self.config = config
         preprocess = Preprocess(config.size, config.content_augment, config.style_augment)
         self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
-        self.model, splits = (
-            load_upscaler(Path(config.ckpt)) if config.ckpt else (Upscaler(config.model), [])
-        )
-        self.splits = [*splits, {"by": "image", "fraction": config.val_fraction}]
+        if config.ckpt:
+            self.model, self.splits = load_upscaler(Path(config.ckpt))
+            self.identity["starting weights"] = fingerprint(self.model.state_dict())
+        else:
+            self.model = Upscaler(config.model)
         trained = self.model.to(self.device).requires_grad_(False).get_submodule(config.part)
         self.optimizer = Optimizer(trained.requires_grad_(True), config.optim, world)
         unreadable = Unreadable(len(self.train_set.names), config.max_unreadable)
@@ -93,6 +96,7 @@ class UpscalerTrainer(Trainer[Example]):
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.model, checkpoint["upscaler"])
+        self.splits = merged(checkpoint["splits"], self.splits)
 
 
 class EncoderTrainer(UpscalerTrainer):
@@ -105,10 +109,10 @@ class EncoderTrainer(UpscalerTrainer):
         ]
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.update_on_mean_loss(batch, self._losses, lr)
+        return self.update_on_mean_loss(batch, self.measure, lr)
 
-    def _losses(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        images = self._images(examples)
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
+        images = self._images(samples)
         with mixed_precision(self.device, self.dtype):
             levels = zip(self.model.encoder(images), self.network(images)[1:], strict=True)
             errors = {
@@ -119,13 +123,6 @@ class EncoderTrainer(UpscalerTrainer):
             }
         errors["loss"] = torch.stack(list(errors.values())).mean(0)
         return {name: values.view(2, -1).mean(0) for name, values in errors.items()}
-
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
-        tally = Tally()
-        for examples in filter(None, batches):
-            tally.add(**self._losses(examples))
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss"), None)
 
 
 def _principal_components(maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -185,19 +182,16 @@ class DecoderTrainer(UpscalerTrainer):
         losses = picture_losses(self.network, pictures, guide, content, targets, strength, weights)
         return losses, pictures
 
-    def validate(self, batches: Iterable[list[Example]]) -> Validation:
-        tally, grid = Tally(), None
-        for examples in filter(None, batches):
-            materials, targets = self._prepare(examples)
-            strength = torch.zeros(len(examples), device=self.device)
-            losses, pictures = self._losses(materials, targets, strength)
-            tally.add(**losses)
-            guide, collage, content = materials.pixels.split(3, 1)
-            style = Batch.stack(examples, self.device).style
-            columns = {"content": content, "style": style, "guide": guide, "collage": collage}
-            grid = grid or labelled_grid(columns | {"output": pictures})
-        totals = tally.gather(self.world)
-        return Validation(totals.means(), totals.mean("loss"), grid)
+    def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
+        strength = torch.zeros(len(samples), device=self.device)
+        return self._losses(*self._prepare(samples), strength)[0]
+
+    def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
+        materials, targets = self._prepare(samples)
+        pictures = self._losses(materials, targets, materials.style.new_zeros(len(samples)))[1]
+        guide, collage, content = materials.pixels.split(3, 1)
+        columns = {"content": content, "style": Batch.stack(samples, self.device).style}
+        return labelled_grid(columns | {"guide": guide, "collage": collage, "output": pictures})
 
 
 def main(argv: list[str]) -> None:

@@ -1,16 +1,19 @@
 """What the loop asks of a trainer, and the settings that all trainers share."""
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import torch
 from PIL import Image
 from torch import Tensor
 
 from stylevar.train.optim import OptimConfig, Optimizer
+from stylevar.utils.config import Hardware
 from stylevar.utils.data.loader import Dataset, Loader
 from stylevar.utils.device import pick_dtype
 from stylevar.utils.distributed import World
@@ -20,7 +23,7 @@ Sample = TypeVar("Sample")
 
 
 @dataclass
-class RunConfig:
+class RunConfig(Hardware):
     """Settings of any training run."""
 
     data: list[str] = field(default_factory=list, metadata={"help": "Folders to train on."})
@@ -53,10 +56,6 @@ class RunConfig:
     """Share of the items that may be unreadable before the run stops."""
     workers: int = 8
     """Threads that load images."""
-    device: str = "auto"
-    """auto, cpu, mps, cuda or cuda:N."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Precision of the forward pass. Weights and optimiser stay in float32."""
 
     def __post_init__(self) -> None:
         require(self.data, "give the folders to train on with --data")
@@ -64,6 +63,13 @@ class RunConfig:
         require_positive(self, "epochs", "max_steps", "batch_size", "micro_batch_size")
         require_positive(self, "val_items", "val_every", "save_every", "keep", "workers")
         require_between(self, 0, 1, "val_fraction", "max_unreadable")
+
+    def adopt(self, stored: Mapping[str, Any]) -> None:
+        """Take over what a run with the `stored` settings decided for itself, to continue it."""
+
+    def comparable(self) -> dict[str, Any]:
+        """The settings as a checkpoint stores them, and as resuming compares them."""
+        return dataclasses.asdict(self)
 
 
 class Validation(NamedTuple):
@@ -111,19 +117,38 @@ class Trainer(ABC, Generic[Sample]):
     train_set: Dataset[Sample]
     val_set: Dataset[Sample]
     optimizer: Optimizer
+    best_by = "loss"  # the validation metric that decides `best.pth`
+    higher_is_better = False
+    why_empty = "none of its items could be read"
 
     def __init__(self, config: RunConfig, world: World) -> None:
         self.world, self.device = world, world.device
         self.micro_batch_size = config.micro_batch_size
         self.dtype = pick_dtype(config.dtype, world.device)
+        self.identity: dict[str, str] = {}  # digests of what the settings name only by a path
+        self.splits: list[dict[str, Any]] = []  # what each stage of the model's training saw
 
     @abstractmethod
     def step(self, batch: list[Sample], step: int, lr: float) -> dict[str, float]:
         """Make update number `step`, counted from 1, and return its metrics, with `loss`."""
 
     @abstractmethod
+    def measure(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        """Each held-out sample's metrics. The trainer's state does not change."""
+
+    def sample_grid(self, samples: Sequence[Sample]) -> Image.Image | None:
+        """A picture of what the model makes of `samples`."""
+        return None
+
+    @torch.no_grad()
     def validate(self, batches: Iterable[list[Sample]]) -> Validation:
-        """Score held-out samples without changing the trainer's state."""
+        tally, grid = Tally(), None
+        for samples in filter(None, batches):
+            tally.add(**self.measure(samples))
+            grid = grid or self.sample_grid(samples[:6])
+        totals = tally.gather(self.world)
+        score = totals.mean(self.best_by)
+        return Validation(totals.means(), -score if self.higher_is_better else score, grid)
 
     @abstractmethod
     def export(self) -> dict[str, Any]:

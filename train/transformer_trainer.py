@@ -1,5 +1,6 @@
 """What SFT and GRPO share: the model in training, whole or through an adapter, and its saving."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import torch
 from PIL import Image
 
-from stylevar.models.checkpoints.format import Network, Stored, from_sections
+from stylevar.models.checkpoints.format import Network, Stored, from_sections, read_stored
 from stylevar.models.checkpoints.load import build_tokenizer, build_transformer
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.stylevar import ADAPTED_LAYERS
+from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.checkpoint import Weights, check_layout, fingerprint
 from stylevar.utils.data.datasets import Batch, Example
+from stylevar.utils.data.identity import merged
 from stylevar.utils.data.splits import SplitBy
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
@@ -30,18 +33,23 @@ class TransformerRunConfig(RunConfig):
     """The model to start from: mini, sft, grpo, var or a path."""
     vae_ckpt: str | None = None
     """The VQ-VAE, if the checkpoint holds none and it is not the downloaded one."""
-    split_by: SplitBy = "item"
-    """Hold out single triplets, or all the triplets of some content images."""
+    split_by: SplitBy | None = None
+    """Hold out content images, or single triplets. Unset: content, unless the data has lists."""
     lora_rank: int | None = None
     """Train a LoRA adapter of this rank and leave the model's own weights frozen."""
     lora_alpha: float | None = None
     """The adapter is scaled by alpha / rank. Unset: twice the rank."""
     activation_checkpointing: bool = False
     """Recompute each block in the backward pass, for much less memory."""
+    compile: bool = False
+    """Compile the networks, which takes minutes at the start and makes each step faster."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "lora_rank", "lora_alpha")
+
+    def adopt(self, stored: Mapping[str, Any]) -> None:
+        self.split_by = self.split_by or stored.get("split_by")
 
 
 class TransformerTrainer(Trainer[Example]):
@@ -58,17 +66,29 @@ class TransformerTrainer(Trainer[Example]):
         # The pipeline's copy may be in bfloat16, and the one in `start` keeps its file mapped.
         weights = {name: tensor.clone() for name, tensor in start.tokenizer.weights.items()}
         self.stored_tokenizer = Network(start.tokenizer.config, weights)
-        self.splits = [*start.splits, {"by": config.split_by, "fraction": config.val_fraction}]
+        self.splits, self.base_path = list(start.splits), str(path.resolve())
+        if config.ckpt:
+            self.identity["starting weights"] = read_stored(path).fingerprint()
         self.adapter: Adapter | None = None
         self.base_changed = not config.lora_rank
         self.transformer.requires_grad_(True)
         if rank := config.lora_rank:
-            self.base = start.fingerprint()
             alpha = config.lora_alpha or 2 * rank
             self.adapter = Adapter(self.transformer, ADAPTED_LAYERS, rank, alpha, config.seed)
 
-    def sample_grid(self, batch: Batch) -> Image.Image:
-        """The model's pictures for `batch`, beside what it was given."""
+    def start(self, config: TransformerRunConfig) -> None:
+        """The last step of setting up."""
+        if unusual := self.transformer.config.unusual_blend():
+            self.world.say(f"This run {unusual}")
+        if config.compile:
+            self.pipeline.compile()
+        self.optimizer = Optimizer(self.transformer, config.optim, self.world)
+
+    def stack(self, examples: Sequence[Example]) -> Batch:
+        return Batch.stack(examples, self.device)
+
+    def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
+        batch = self.stack(samples)
         with mixed_precision(self.device, self.dtype):
             output = self.pipeline.generate(batch.content, batch.style, batch.seeds)
         columns = {"content": batch.content, "style": batch.style, "target": batch.target}
@@ -79,7 +99,13 @@ class TransformerTrainer(Trainer[Example]):
         """The adapter alone while the base is the one that it started from; else everything."""
         stored = Stored(sampling=self.pipeline.sampling, splits=self.splits)
         if self.adapter:
-            stored.adapter = StoredAdapter(self.adapter.weights(), self.adapter.alpha, self.base)
+            stored.adapter = StoredAdapter(
+                self.adapter.weights(),
+                self.adapter.alpha,
+                self.identity["starting weights"],
+                base_path="" if self.base_changed else self.base_path,
+                blend_weights=self.transformer.config.blend_weights,
+            )
         if self.base_changed:
             stored.transformer = Network(self.transformer.config, self._base_weights())
             stored.tokenizer = self.stored_tokenizer
@@ -89,7 +115,8 @@ class TransformerTrainer(Trainer[Example]):
         stored = from_sections(checkpoint)
         require(bool(stored.adapter) == bool(self.adapter), "was trained with another lora_rank")
         if stored.adapter and self.adapter:
-            require(stored.adapter.base == self.base, "was started from another --ckpt")
+            same_base = stored.adapter.base == self.identity["starting weights"]
+            require(same_base, "was started from another --ckpt")
             require(stored.adapter.alpha == self.adapter.alpha, "has another lora_alpha")
             self.adapter.load(stored.adapter.weights)
         if stored.transformer and stored.tokenizer:
@@ -102,7 +129,7 @@ class TransformerTrainer(Trainer[Example]):
             for name, tensor in own.items():
                 tensor.copy_(stored.transformer.weights[name])
             self.base_changed = True
-        self.splits = stored.splits + [s for s in self.splits if s not in stored.splits]
+        self.splits = merged(stored.splits, self.splits)
 
     def _base_weights(self) -> Weights:
         return {k: t for k, t in self.transformer.state_dict().items() if ".lora_" not in k}

@@ -11,7 +11,7 @@ from torch import Tensor
 from stylevar.models.perceptual.backbone import gram, squared_error
 from stylevar.models.perceptual.balanced import BalancedBackbone
 from stylevar.utils.errors import require_between
-from stylevar.utils.images import luminance
+from stylevar.utils.images import luminance, roughness
 
 _LAYER_WEIGHTS = (0.2, 0.25, 0.3, 0.25)
 
@@ -20,19 +20,21 @@ _LAYER_WEIGHTS = (0.2, 0.25, 0.3, 0.25)
 class LossWeights:
     """The weights of the upscaler's losses. The style's has 1."""
 
-    content: float = 0.9
+    content: float = 0.75
     """The error of the deepest maps, each normalised, to the photograph's."""
-    outline: float = 0.6
+    outline: float = 0.5
     """One minus the local correlation of the brightness with the photograph's, at its edges."""
-    guide: float = 2.0
+    guide: float = 1.5
     """The error to the guide over 16 px cells, which is how StyleVAR's painting shows."""
-    smudge: float = 5.0
+    smudge: float = 6.0
     """The unevenness of that error over 8 px cells, where the photograph is flat."""
+    clutter: float = 15.0
+    """Any roughness above that of the style's calmer parts, where the photograph is flat."""
     strength_range: float = 2.0
     """Strength 1 divides the first two weights by this, and strength -1 multiplies them."""
 
     def __post_init__(self) -> None:
-        require_between(self, 0, math.inf, "content", "outline", "guide", "smudge")
+        require_between(self, 0, math.inf, "content", "outline", "guide", "smudge", "clutter")
         require_between(self, 1, math.inf, "strength_range")
 
 
@@ -40,11 +42,13 @@ class Targets(NamedTuple):
     grams: list[Tensor]
     content_maps: Tensor
     roughness: Tensor
+    calm: Tensor  # the roughness of the style's calmer parts
 
     @classmethod
     def of(cls, network: BalancedBackbone, content: Tensor, style: Tensor) -> "Targets":
         grams = [gram(maps) for maps in network(style)]
-        return cls(grams, _standardised(network(content)[-1]), _roughness(style))
+        calm = F.avg_pool2d(roughness(style), 8).flatten(1).quantile(0.25, 1)
+        return cls(grams, _standardised(network(content)[-1]), _mean_step(style), calm)
 
 
 def picture_losses(
@@ -68,8 +72,9 @@ def picture_losses(
         "outline": _outline_error(pictures, content),
         "guide": F.avg_pool2d(pictures - guide, 16).abs().mean((1, 2, 3)),
         "smudge": _smudge(pictures - guide, content),
+        "clutter": _clutter(pictures, content, targets.calm),
         "overflow": (pictures - pictures.clamp(0, 1)).abs().mean((1, 2, 3)),
-        "noise": (_roughness(pictures) - targets.roughness).relu(),
+        "noise": (_mean_step(pictures) - targets.roughness).relu(),
     }
     faithfulness = weights.content * losses["content"] + weights.outline * losses["outline"]
     losses["loss"] = (
@@ -77,6 +82,7 @@ def picture_losses(
         + weights.strength_range**-strength * faithfulness
         + weights.guide * losses["guide"]
         + weights.smudge * losses["smudge"]
+        + weights.clutter * losses["clutter"]
         + 5 * losses["overflow"]
         + 10 * losses["noise"]
     )
@@ -89,7 +95,7 @@ def _standardised(maps: Tensor) -> Tensor:
     return centred * (centred.square().mean((2, 3), keepdim=True) + 0.2).rsqrt()
 
 
-def _roughness(images: Tensor) -> Tensor:
+def _mean_step(images: Tensor) -> Tensor:
     return (images.diff(dim=2).abs().mean((1, 2, 3)) + images.diff(dim=3).abs().mean((1, 2, 3))) / 2
 
 
@@ -110,3 +116,8 @@ def _smudge(changes: Tensor, content: Tensor) -> Tensor:
     tones = luminance(content)
     variance = F.avg_pool2d(tones * tones, 24, 4) - F.avg_pool2d(tones, 24, 4).square()
     return ((-variance / 1e-3).exp() * (cells - around).abs()).mean((1, 2, 3))
+
+
+def _clutter(pictures: Tensor, content: Tensor, calm: Tensor) -> Tensor:
+    own, given = (F.avg_pool2d(roughness(x), 6, 2) for x in (pictures, content))
+    return ((-given / 5e-3).exp() * (own - calm[:, None, None, None]).relu()).mean((1, 2, 3))

@@ -42,6 +42,7 @@ class MergeState:
     steps_since_peak: int = 0
     steps_since_merge: int = 0
     merges: int = 0
+    observed: int = 0
 
     def observe(self, reward: float, config: MergeConfig) -> bool:
         """Take in a step's mean reward. True at a new peak, when the adapter is to be kept."""
@@ -49,10 +50,13 @@ class MergeState:
         self.steps_since_peak += 1
         if not math.isfinite(reward):
             return False
-        previous = reward if self.average is None else self.average
-        self.average = previous + (1 - config.average_decay) * (reward - previous)
-        if self.baseline is None:
+        # The average starts as a plain mean, and only one of enough steps can be the baseline.
+        self.observed += 1
+        rate, previous = 1 - config.average_decay, self.average or 0.0
+        self.average = previous + max(rate, 1 / self.observed) * (reward - previous)
+        if self.observed <= min(round(1 / max(rate, 1e-9)), config.cooldown):
             self.baseline = self.average
+            self.peak = -math.inf
         if self.average <= self.peak:
             return False
         self.peak, self.steps_since_peak = self.average, 0

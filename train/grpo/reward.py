@@ -3,29 +3,33 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
 
 import torch
 from torch import Tensor
 
+from stylevar.models.checkpoints import catalog
 from stylevar.models.options import Networks
 from stylevar.models.perceptual.backbone import load_backbone
-from stylevar.models.perceptual.content_style import describe, layouts, log_score, losses, palettes
-from stylevar.models.perceptual.measures import Measures
+from stylevar.models.perceptual.content_style import layouts, log_score, palettes
+from stylevar.models.perceptual.measures import Measure, Measures
+from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
 from stylevar.utils.data.datasets import Batch
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_between
+from stylevar.utils.plugins import Plugin, load_plugin
 
 # Outputs, (B, G, 3, H, W), and their B pairs, to rewards, (B, G).
 Reward = Callable[[Tensor, Batch], Tensor]
+
+_AGAINST_TARGET = ("dreamsim", "lpips", "clip", "dino", "l1")
 
 
 @dataclass
 class RewardConfig:
     """What GRPO maximises."""
 
-    name: Literal["dreamsim", "lpips", "clip", "dino", "l1", "content_style"] = "dreamsim"
-    """A comparison with the target, or `content_style`, which needs none."""
+    name: str = "dreamsim"
+    """dreamsim, lpips, clip, dino or l1, against the target; content_style; or your module:name."""
     scale: float = 5.0
     """Multiplies the reward. The merge settings and `std_floor` are in these units."""
     content_weight: float = 1.0
@@ -34,41 +38,82 @@ class RewardConfig:
     """`content_style` also loses this times the log of the colours' distance from the style's."""
     layout_weight: float = 0.0
     """And this times log(1 - the correlation of the luminance with the content's)."""
+    upscaler: str | None = None
+    """Beyond the paper: reward the picture as this upscaler, mini or a path, finishes it."""
     networks: Networks = field(default_factory=Networks)
 
     def __post_init__(self) -> None:
+        known = (*_AGAINST_TARGET, "content_style")
+        named = self.name in known or ":" in self.name
+        require(named, f"reward.name must be {', '.join(known)} or module:name, not {self.name!r}")
         require_between(self, 0, math.inf, "content_weight", "palette_weight", "layout_weight")
         require(self.scale and math.isfinite(self.scale), f"reward.scale cannot be {self.scale}")
 
     @property
     def needs_target(self) -> bool:
-        return self.name != "content_style"
+        return self.name in _AGAINST_TARGET
 
 
-def load_reward(config: RewardConfig, device: torch.device, dtype: torch.dtype) -> Reward:
-    """Each reference image goes through the network once for its whole group.
-
-    `content_style` runs in `dtype`. The others are the metrics of those names, in float32.
-    """
+def load_reward(
+    config: RewardConfig,
+    device: torch.device,
+    dtype: torch.dtype,
+    identity: dict[str, str] | None = None,
+) -> Reward:
+    """The reward that `config` names. A digest of any code of the user's goes into `identity`."""
     if config.name == "content_style":
-        backbone = load_backbone(config.networks.vgg).to(device, dtype)
-
-        def score(outputs: Tensor, batch: Batch) -> Tensor:
-            content = backbone(batch.content, [backbone.layers.content])[0]
-            wanted = [content, *describe(backbone, batch.style)[1:]]
-            wanted = [part.repeat_interleave(outputs.shape[1], 0) for part in wanted]
-            errors = losses(describe(backbone, outputs.flatten(0, 1)), wanted)
-            rewards = log_score(errors, config.content_weight).view(outputs.shape[:2])
-            return rewards - _pixel_penalty(config, outputs, batch)
+        score = _content_style(config, device, dtype)
+    elif config.needs_target:
+        score = _against_target(Measures(config.networks, device).load(config.name))
     else:
-        measure = Measures(config.networks, device).load(config.name)
-
-        def score(outputs: Tensor, batch: Batch) -> Tensor:
-            assert batch.target is not None
-            values = torch.stack(list(map(measure, outputs, batch.target[:, None])))
-            return values if measure.higher_is_better else -values
-
+        plugin = load_plugin(config.name)
+        score = _own(plugin)
+        if identity is not None:
+            identity["reward code"] = plugin.code
+    if config.upscaler:
+        score = _after_upscaling(
+            score, load_upscaler(catalog.locate_upscaler(config.upscaler))[0].to(device)
+        )
     return lambda outputs, batch: config.scale * score(outputs, batch)
+
+
+def _against_target(measure: Measure) -> Reward:
+    """A metric, in float32. Each target goes through its network once for the whole group."""
+
+    def score(outputs: Tensor, batch: Batch) -> Tensor:
+        groups = (measure(group, batch.select(slice(i, i + 1))) for i, group in enumerate(outputs))
+        values = torch.stack(list(groups))
+        return values if measure.higher_is_better else -values
+
+    return score
+
+
+def _own(plugin: Plugin) -> Reward:
+    def score(outputs: Tensor, batch: Batch) -> Tensor:
+        with mixed_precision(outputs.device, torch.float32):
+            return plugin(tuple(outputs.shape[:2]), outputs, batch)
+
+    return score
+
+
+def _content_style(config: RewardConfig, device: torch.device, dtype: torch.dtype) -> Reward:
+    backbone = load_backbone(config.networks.vgg).to(device, dtype)
+
+    def score(outputs: Tensor, batch: Batch) -> Tensor:
+        rewards = log_score(backbone, outputs, batch.content, batch.style, config.content_weight)
+        return rewards - _pixel_penalty(config, outputs, batch)
+
+    return score
+
+
+def _after_upscaling(score: Reward, upscaler: Upscaler) -> Reward:
+    def finished(outputs: Tensor, batch: Batch) -> Tensor:
+        size = outputs.shape[-1]
+        require(size >= 32 and size % 16 == 0, f"the upscaler cannot finish {size} px pictures")
+        sources = (x.repeat_interleave(outputs.shape[1], 0) for x in (batch.content, batch.style))
+        return score(upscaler(outputs.flatten(0, 1), *sources).view(outputs.shape), batch)
+
+    return finished
 
 
 def _pixel_penalty(config: RewardConfig, outputs: Tensor, batch: Batch) -> Tensor:

@@ -15,30 +15,36 @@ from stylevar.utils.data.datasets import Batch
 
 @dataclass
 class Rollouts:
-    """G samples for each of B pairs. A group shares its pair's encodings."""
+    """G samples for each of B pairs. A group shares its pair's encodings.
+
+    The last three are filled in as the step goes on. A part is a view, so it writes to the whole.
+    """
 
     content: Encoded
     style: Encoded
     tokens: Tensor  # (B, G, length)
     target_input: Tensor  # (B, G, length - 1, latent_channels)
     rewards: Tensor  # (B, G)
+    advantages: Tensor  # (B, G)
+    old_log_probs: Tensor  # (B, G, length), under the policy that drew the tokens
+    reference_log_probs: Tensor  # (B, G, length)
 
-    def select(self, pairs: slice, samples: slice) -> "Rollouts":
-        content, style = (Encoded(*(t[pairs] for t in side)) for side in (self.content, self.style))
-        grouped = (t[pairs, samples] for t in (self.tokens, self.target_input, self.rewards))
-        return Rollouts(content, style, *grouped)
-
-    def micro_batches(self, size: int) -> Iterator[tuple[slice, slice]]:
-        """Slices of at most `size` samples: whole groups where they fit, else parts of one."""
-        pairs, group_size = self.rewards.shape
+    def parts(self, size: int) -> Iterator["Rollouts"]:
+        """Views of at most `size` samples: whole groups where they fit, else parts of one."""
+        content, style, *grouped = vars(self).values()
+        count, group_size = self.rewards.shape
         together = max(size // group_size, 1)
-        for pair in range(0, pairs, together):
-            for sample in range(0, group_size, size):
-                yield slice(pair, pair + together), slice(sample, sample + size)
+        for first in range(0, count, together):
+            pairs = slice(first, first + together)
+            sides = [Encoded(*(t[pairs] for t in side)) for side in (content, style)]
+            for start in range(0, group_size, size):
+                yield Rollouts(
+                    sides[0], sides[1], *(t[pairs, start : start + size] for t in grouped)
+                )
 
 
 @torch.no_grad()
-def roll_out(
+def sample_groups(
     pipeline: Pipeline, batch: Batch, reward: Reward, sampling: Sampling, group_size: int
 ) -> Rollouts:
     """Sample all the groups of `batch` in one decoding loop, then draw and reward them."""
@@ -47,17 +53,19 @@ def roll_out(
     pyramid = pipeline.sample(conditions, batch.seeds, sampling, group_size=group_size)
     rewards = reward(pipeline.tokenizer.decode(pyramid.sums[-1]), batch)
     target_input = pipeline.tokenizer.quantizer.target_input(pyramid)
-    return Rollouts(content, style, pyramid.tokens, target_input, rewards)
+    blanks = (rewards.new_zeros(like.shape) for like in (rewards, pyramid.tokens, pyramid.tokens))
+    return Rollouts(content, style, pyramid.tokens, target_input, rewards, *blanks)
 
 
 def token_log_probs(
-    model: StyleVAR, rollouts: Rollouts, checkpointing: bool = False
+    model: StyleVAR, rollouts: Rollouts, temperature: float, checkpointing: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The sampled tokens' log-probabilities, (B, G, length), and the whole distributions'.
+    """The sampled tokens' log-probabilities, (B, G, length), and each rollout's mean entropy.
 
-    Both are of the untruncated softmax.
+    Both are of the untruncated softmax at the temperature at which the tokens were drawn.
     """
     conditions = model.conditions(rollouts.content, rollouts.style)
     logits = model(conditions, rollouts.target_input, model.blend(), None, checkpointing)
-    distributions = logits.log_softmax(-1)
-    return distributions.gather(-1, rollouts.tokens[..., None]).squeeze(-1), distributions.detach()
+    distributions = (logits / temperature).log_softmax(-1)
+    entropy = torch.special.entr(distributions.detach().exp()).sum(-1).mean(-1)
+    return distributions.gather(-1, rollouts.tokens[..., None]).squeeze(-1), entropy
