@@ -1,5 +1,6 @@
 """`python eval/infer_grpo.py`: SFT and GRPO outputs side by side, for the same items and seeds."""
 
+import dataclasses
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +14,19 @@ from stylevar.models.checkpoints.format import read_stored
 from stylevar.models.checkpoints.load import build_pipeline, find_tokenizer, load_pipeline
 from stylevar.models.checkpoints.merge import merge_adapter
 from stylevar.models.pipeline import Pipeline
-from stylevar.utils.config import parse_config
-from stylevar.utils.device import pick_device, pick_dtype
-from stylevar.utils.errors import require, require_positive, run_command
+from stylevar.models.scales import PAPER_BLEND_WEIGHTS, PAPER_SCALES
+from stylevar.utils.config import Hardware, parse_config
+from stylevar.utils.device import describe, resolve
+from stylevar.utils.errors import notice, require, require_positive, run_command
 from stylevar.utils.files import check_output
 from stylevar.utils.grid import labelled_grid
-from stylevar.utils.images import find_images, output_format, save_image
+from stylevar.utils.images import output_format, save_image
+from stylevar.utils.listing import find_images
 from stylevar.utils.seeds import derive_seed
 
 
 @dataclass
-class InferConfig(BenchmarkConfig):
+class InferConfig(BenchmarkConfig, Hardware):
     """Draw SFT's and GRPO's outputs for held-out items, or for the examples if there are none."""
 
     sft_ckpt: str = "sft"
@@ -38,10 +41,6 @@ class InferConfig(BenchmarkConfig):
     """The picture to write."""
     vae_ckpt: str | None = None
     """The VQ-VAE, if the checkpoints hold none and it is not the downloaded one."""
-    device: str = "auto"
-    """auto, cpu, mps, cuda or cuda:N."""
-    dtype: str = "auto"
-    """auto, float32 or bfloat16."""
 
     def __post_init__(self) -> None:
         require_positive(self, "num")
@@ -49,9 +48,9 @@ class InferConfig(BenchmarkConfig):
 
 def main(argv: list[str]) -> None:
     config = parse_config(InferConfig, argv, "infer_grpo.py")
-    out, device = Path(config.out), pick_device(config.device)
+    out, (device, dtype) = Path(config.out), resolve(config)
     output_format(out)
-    dtype, items = pick_dtype(config.dtype, device), _items(config)
+    items = _items(config)
     check_output(out, [p for item in items for p in (item.content, item.style, item.target) if p])
     pipelines = {"SFT": load_pipeline(config.sft_ckpt, config.vae_ckpt, device, dtype)}
     if not config.sft_only:
@@ -60,9 +59,14 @@ def main(argv: list[str]) -> None:
     roles = ["content", "style"] + ["target"] * all(item.target for item in items)
     columns = {role: torch.stack([images[role] for images in shown]) for role in roles}
     for label, pipeline in pipelines.items():
+        model = pipeline.transformer
+        if config.protocol == "paper" and model.config.scales == PAPER_SCALES:
+            model.config = dataclasses.replace(model.config, blend_weights=PAPER_BLEND_WEIGHTS)
+        if unusual := model.config.unusual_blend():
+            notice(f"the {label} model {unusual}")
         columns[label] = torch.cat([_generate(pipeline, item, config.seed) for item in items])
     save_image(labelled_grid(columns), out)
-    print(f"Wrote {out}")
+    print(f"Wrote {out}, on {describe(device, dtype)}")
 
 
 def _items(config: InferConfig) -> list[Item]:
@@ -78,7 +82,7 @@ def _items(config: InferConfig) -> list[Item]:
 
 def _load_grpo(config: InferConfig, device: torch.device, dtype: torch.dtype) -> Pipeline:
     base, path = catalog.locate(config.sft_ckpt), catalog.locate(config.grpo_ckpt)
-    if read_stored(path).adapter is None:
+    if read_stored(path, find_base=False).adapter is None:
         return load_pipeline(path, config.vae_ckpt, device, dtype)
     merged, _ = merge_adapter(base, path)
     merged.tokenizer = find_tokenizer(merged, base, config.vae_ckpt)

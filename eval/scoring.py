@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,10 +13,12 @@ from tqdm import tqdm
 from stylevar.eval.benchmarks import Benchmark, Item
 from stylevar.eval.rows import Row
 from stylevar.models.perceptual.measures import Measure
+from stylevar.utils.data.datasets import Batch, Example
+from stylevar.utils.decoding import open_image
 from stylevar.utils.device import device_name
 from stylevar.utils.errors import InputError, require
 from stylevar.utils.files import atomic_write, file_stamp
-from stylevar.utils.images import open_image, save_image, to_image, to_tensor
+from stylevar.utils.images import save_image, to_image, to_tensor
 from stylevar.utils.seeds import derive_seed
 
 SECONDS = "seconds"
@@ -29,7 +32,8 @@ class Result:
     item: Item
     method: str
     picture: Path
-    values: dict[str, float]
+    values: dict[str, Any]  # a number, or a list for a measure of the whole set
+    run: int  # tells rows with the same label apart
 
 
 @dataclass
@@ -37,13 +41,14 @@ class Scorer:
     """A cache entry's name is a digest of all that decides it, so no other run's can be read."""
 
     cache: Path
-    measures: dict[str, Measure]  # by a key that also tells their weights and settings apart
     size: int
     bilinear: bool
     batch_size: int
     device: torch.device
 
-    def score(self, benchmark: Benchmark, rows: Sequence[Row]) -> tuple[list[Result], list[str]]:
+    def score(
+        self, benchmark: Benchmark, rows: Sequence[Row], measures: list[Measure]
+    ) -> tuple[list[Result], list[str]]:
         """The results, and why any items were left out, which they are for every row."""
         results, skipped = [], []
         with tqdm(desc=benchmark.name, total=len(benchmark.items), unit="item") as bar:
@@ -55,39 +60,40 @@ class Scorer:
                     except InputError as error:
                         skipped.append(str(error))
                         bar.write(f"skipping {error}")
-                for row in rows:
-                    results += self._score_batch(benchmark.name, row, loaded)
+                for run, row in enumerate(rows):
+                    results += self._score_batch(benchmark, row, run, loaded, measures)
                 bar.update(len(items))
         require(results, f"{benchmark.name}: none of its items can be read")
         return results, skipped
 
     def _score_batch(
-        self, benchmark: str, row: Row, loaded: dict[Item, dict[str, Tensor]]
+        self,
+        benchmark: Benchmark,
+        row: Row,
+        run: int,
+        loaded: dict[Item, dict[str, Tensor]],
+        measures: list[Measure],
     ) -> list[Result]:
         paths = {item: self._path(row, item) for item in loaded}
         entries = {item: self._picture(row, item, loaded[item], paths[item]) for item in loaded}
-        todo = [item for item in loaded if self.measures.keys() - entries[item].keys()]
-        if todo:
+        by_key = {f"{measure.name} {measure.setup}": measure for measure in measures}
+        if todo := [item for item in loaded if by_key.keys() - entries[item].keys()]:
             # Scored from the saved 8-bit picture, exactly as another system's would be.
             pictures = torch.stack([to_tensor(open_image(paths[item])) for item in todo])
-            for key, measure in self.measures.items():
-                references = torch.stack([loaded[item][measure.against] for item in todo])
-                values = measure(pictures.to(self.device), references.to(self.device))
-                for item, value in zip(todo, values.tolist(), strict=True):
-                    entries[item][key] = value
+            examples = [Example(item.name, 0, **loaded[item]) for item in todo]
+            batch, pictures = Batch.stack(examples, self.device), pictures.to(self.device)
+            for key, measure in by_key.items():
+                if any(key not in entries[item] for item in todo):
+                    for item, value in zip(todo, measure(pictures, batch).tolist(), strict=True):
+                        entries[item][key] = value
             for item in todo:
                 _write_entry(paths[item], entries[item])
-        reported = {key: measure.key for key, measure in self.measures.items()} | {SECONDS: SECONDS}
-        return [
-            Result(
-                benchmark,
-                item,
-                row.label,
-                paths[item],
-                {name: entry[key] for key, name in reported.items() if key in entry},
-            )
-            for item, entry in entries.items()
-        ]
+        reported = {key: measure.key for key, measure in by_key.items()} | {SECONDS: SECONDS}
+        results = []
+        for item, entry in entries.items():
+            values = {name: entry[key] for key, name in reported.items() if key in entry}
+            results.append(Result(benchmark.name, item, row.label, paths[item], values, run))
+        return results
 
     def _picture(
         self, row: Row, item: Item, images: dict[str, Tensor], path: Path

@@ -1,63 +1,77 @@
 """Means, bootstrap intervals and paired differences."""
 
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from stylevar.eval.scoring import Result
+from stylevar.models.perceptual.measures import Measure
 
 _RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over `count` items and its 95% interval."""
+    """A mean over `count` items and its 95% interval. A score of a whole set has no interval."""
 
     mean: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
     count: int
 
 
 # benchmark -> method -> metric
 Means = dict[str, dict[str, dict[str, Estimate]]]
-# benchmark -> (method, the earlier method that is subtracted from it) -> metric
+# benchmark -> (method, the earlier method that it is compared with) -> metric
 Differences = dict[str, dict[tuple[str, str], dict[str, Estimate]]]
 
 
-def estimate(values: Iterable[float]) -> Estimate:
+def estimate(values: Iterable[float], of_logs: bool = False) -> Estimate:
     """The percentile bootstrap over items. It is seeded and ignores the items' order."""
     sample = np.sort(np.fromiter(values, float))
-    rng = np.random.default_rng(0)
-    means = [rng.choice(sample, len(sample)).mean() for _ in range(_RESAMPLES)]
-    low, high = np.percentile(means, [2.5, 97.5]).tolist()
-    return Estimate(float(sample.mean()), low, high, len(sample))
+    resampled = sample[
+        np.random.default_rng(0).integers(len(sample), size=(_RESAMPLES, len(sample)))
+    ]
+    found = [float(sample.mean()), *np.percentile(resampled.mean(1), [2.5, 97.5]).tolist()]
+    mean, low, high = map(math.exp, found) if of_logs else found
+    return Estimate(mean, low, high, len(sample))
 
 
-def summarize(results: list[Result]) -> tuple[Means, Differences]:
-    values: dict[str, dict[str, dict[str, dict[str, float]]]] = defaultdict(dict)
+def summarize(results: list[Result], measures: Mapping[str, Measure]) -> tuple[Means, Differences]:
+    """Rows that share a label, such as a model's training seeds, are averaged item by item.
+
+    A ratio has a geometric mean, and two methods' ratios are divided, not subtracted.
+    """
+    runs: dict[tuple[str, str, str], dict[int, list[object]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for result in results:
-        metrics = values[result.benchmark].setdefault(result.method, defaultdict(dict))
         for metric, value in result.values.items():
-            metrics[metric][result.item.name] = value
-    means: Means = {}
-    differences: Differences = {}
-    for benchmark, methods in values.items():
-        means[benchmark] = {
-            method: {metric: estimate(by_item.values()) for metric, by_item in metrics.items()}
-            for method, metrics in methods.items()
-        }
-        differences[benchmark] = {
-            (method, baseline): {
-                metric: estimate(
-                    value - methods[baseline][metric][item] for item, value in by_item.items()
-                )
-                for metric, by_item in methods[method].items()
-                if metric in methods[baseline]
+            runs[result.benchmark, result.method, metric][result.run].append(value)
+    ratios = {key for key, measure in measures.items() if measure.is_ratio}
+    means: Means = defaultdict(lambda: defaultdict(dict))
+    by_item = {}
+    for (benchmark, method, metric), by_run in runs.items():
+        values = np.array(list(by_run.values()), float)
+        if of_set := metric in measures and measures[metric].of_set:
+            found = Estimate(float(np.mean(list(map(of_set, values)))), None, None, values.shape[1])
+        else:
+            own = (np.log(values.clip(1e-30)) if metric in ratios else values).mean(0)
+            by_item[benchmark, method, metric], found = own, estimate(own, metric in ratios)
+        means[benchmark][method][metric] = found
+    differences: Differences = {
+        benchmark: {
+            (method, other): {
+                metric: estimate(by_item[own] - by_item[benchmark, other, metric], metric in ratios)
+                for metric in methods[method]
+                if (own := (benchmark, method, metric)) in by_item and metric in methods[other]
             }
-            for baseline, method in itertools.combinations(methods, 2)
+            for other, method in itertools.combinations(methods, 2)
         }
+        for benchmark, methods in means.items()
+    }
     return means, differences

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from stylevar.eval.rows import CONTROL
+from stylevar.eval.rows import CONTROLS
 from stylevar.eval.summary import Differences, Estimate, Means
 
 Mark = Literal["best", "second", "plain"]
@@ -19,13 +19,17 @@ class Column:
     title: str
     higher_is_better: bool
 
+    @property
+    def heading(self) -> str:
+        return f"{self.title} {'↑' if self.higher_is_better else '↓'}"
+
 
 def marks(methods: dict[str, dict[str, Estimate]], column: Column) -> dict[str, Mark]:
-    """Rank the methods by their means as printed. The control does not compete."""
+    """Rank the methods by their means as printed. The controls do not compete."""
     shown = {
         method: float(_number(metrics[column.key].mean))
         for method, metrics in methods.items()
-        if method != CONTROL and column.key in metrics
+        if method not in CONTROLS and column.key in metrics
     }
     leaders = sorted(set(shown.values()), reverse=column.higher_is_better) if len(shown) > 1 else []
     ranks: dict[float, Mark] = dict(zip(leaders, ("best", "second"), strict=False))
@@ -36,16 +40,14 @@ def markdown(
     means: Means, differences: Differences, columns: list[Column], notes: list[str]
 ) -> str:
     styles = {"best": "**{}**", "second": "<u>{}</u>", "plain": "{}"}
-    titles = [f"{markdown_text(c.title)} {'↑' if c.higher_is_better else '↓'}" for c in columns]
+    titles = [markdown_text(column.heading) for column in columns]
 
     def table(rows: Iterable[Sequence[str]]) -> str:
         return markdown_table(["Data set", "Method"], titles, rows)
 
     def intervals(benchmark: str, label: str, metrics: dict[str, Estimate]) -> list[str]:
         found = (metrics.get(column.key) for column in columns)
-        cells = [
-            f"{_number(e.mean)} [{_number(e.low)}, {_number(e.high)}]" if e else "" for e in found
-        ]
+        cells = [_interval(estimate) if estimate else "" for estimate in found]
         return [markdown_text(benchmark), label, *cells]
 
     main = (
@@ -63,6 +65,9 @@ def markdown(
     parts = [table(main), "\n".join(f"- {markdown_text(note)}" for note in notes)]
     parts += ["## Means with 95% intervals", table(spread)]
     parts += ["## Paired differences with 95% intervals", table(paired)]
+    parts += [
+        "A ratio has a geometric mean, and is compared by dividing, so 1 means no difference."
+    ]
     return "\n\n".join(parts) + "\n"
 
 
@@ -126,6 +131,11 @@ def _rows(
                 for key, ranks in ranked.items()
             ]
             yield "" if place else benchmark, method, cells
+
+
+def _interval(estimate: Estimate) -> str:
+    ends = [_number(end) for end in (estimate.low, estimate.high) if end is not None]
+    return _number(estimate.mean) + (f" [{', '.join(ends)}]" if ends else "")
 
 
 def _number(value: float) -> str:

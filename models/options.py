@@ -4,17 +4,26 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from stylevar.utils.config import Hardware
 from stylevar.utils.errors import require, require_between, require_positive
 
 VGG19 = "https://download.pytorch.org/models/vgg19-dcbb9e9d.pth"
 RESNET18 = "https://download.pytorch.org/models/resnet18-f37072fd.pth"
+ART_INCEPTION = (
+    "https://huggingface.co/matthias-wright/art_inception/resolve/main/art_inception.pth"
+)
 ADAIN_FILES = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0/"
 ADAIN_ENCODER = ADAIN_FILES + "vgg_normalised.pth"
 ADAIN_DECODER = ADAIN_FILES + "decoder.pth"
 
 Rule = Literal["adain", "efdm", "adamean", "adastd", "hm"]
-MethodName = Literal["stylevar", "gatys", Rule]
-METHOD_NAMES = get_args(MethodName)
+RULE_NAMES: tuple[Rule, ...] = get_args(Rule)
+METHOD_NAMES = ("stylevar", "gatys", *RULE_NAMES)
+
+
+def check_method(name: str) -> None:
+    known = name in METHOD_NAMES or ":" in name
+    require(known, f"method must be {', '.join(METHOD_NAMES)} or module:name, not {name!r}")
 
 
 @dataclass
@@ -56,8 +65,8 @@ class GatysOptions:
 
     backbone: str = VGG19
     """An ImageNet VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
-    steps: int = 300
-    """Evaluations of the loss that L-BFGS may make."""
+    steps: int | None = None
+    """Evaluations of the loss. Unset: 165, a third of them at half size, or the paper's way 300."""
     start: Literal["content", "noise"] = "content"
     """The image that the optimisation starts from."""
     alpha: float = 1.0
@@ -68,6 +77,8 @@ class GatysOptions:
     """Weight of the total variation."""
     layer_weights: tuple[float, ...] | None = None
     """Weight of each of the five style layers, finest first. Unset: the backbone's own."""
+    coarse_to_fine: bool = True
+    """Start at half size, and allow bfloat16. False is the paper's way: one size, in float32."""
 
     def __post_init__(self) -> None:
         require_positive(self, "steps")
@@ -78,15 +89,15 @@ class GatysOptions:
 
 
 @dataclass
-class ModelOptions:
+class ModelOptions(Hardware):
     """What the methods load, and where they run."""
 
     vae_ckpt: str | None = None
     """StyleVAR's VQ-VAE, if the checkpoint holds none and it is not the downloaded one."""
-    device: str = "auto"
-    """auto, cpu, mps, cuda or cuda:N."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 where the hardware computes in it."""
+    compile: bool = False
+    """Compile StyleVAR, which takes minutes the first time and makes each later image faster."""
+    upscaler: str = "auto"
+    """What redraws the painting at full size: mini, a path or none. auto is mini's for mini."""
     size: int | None = None
     """The shorter side at which a baseline works. Unset: 512, or 384 for Gatys."""
     encoder: str | None = None
@@ -113,3 +124,11 @@ class Networks:
     """A CLIP model on Hugging Face, or its folder."""
     dino: str = "facebook/dinov2-small"
     """A DINO model on Hugging Face, or its folder."""
+    gram: str = "timm/resnet18.tv_in1k"
+    """For the Gram ratio. No loss or reward should use it."""
+    art_inception: str = ART_INCEPTION
+    """For ArtFID: the Inception network that was trained on art."""
+    alexnet: str | None = None
+    """For ArtFID's LPIPS: AlexNet's weights in torchvision's layout. Unset: torchvision's own."""
+    csd: str = "tomg-group-umd/CSD-ViT-L"
+    """CSD's weights: a file, a URL or a model on Hugging Face."""

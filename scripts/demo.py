@@ -1,4 +1,4 @@
-"""Stylize every example photograph with every example painting, into one labelled grid."""
+"""Stylize every example photograph with four kinds of style, into one labelled grid."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +8,20 @@ from PIL import Image
 from stylevar.settings import Settings
 from stylevar.stylizer import Job, Stylizer
 from stylevar.utils.config import parse_config
+from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import run_command
 from stylevar.utils.grid import labelled_grid
-from stylevar.utils.images import find_images, open_image, save_image
+from stylevar.utils.images import save_image
+from stylevar.utils.listing import find_images
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "data" / "examples"
+STYLES = {
+    "cafe_terrace": "Oil (Van Gogh)",
+    "alice": "Line drawing (Tenniel)",
+    "tago_bay": "Woodblock print (Hokusai)",
+    "grande_jatte": "Dabs of colour (Seurat)",
+}
 
 
 @dataclass
@@ -34,13 +42,13 @@ def main(argv: list[str]) -> None:
     contents = [stylizer.read_content(path) for path in find_images(EXAMPLES / "content")]
     corner = Image.new("RGB", (1, 1), "white")
     columns = {"Photograph": [corner, *(content.image for content in contents)]}
-    for path in find_images(EXAMPLES / "style"):
-        style = stylizer.read_style(path)
+    for name, title in STYLES.items():
+        style = stylizer.read_style(path := EXAMPLES / "style" / f"{name}.jpg")
         jobs = [Job(content, [style]) for content in contents]
         results = stylizer.run(jobs, Settings(native=config.native))
-        columns[path.stem.replace("_", " ").capitalize()] = [open_image(path), *results]
-    save_image(labelled_grid(columns, (270, 190)), Path(config.out))
-    print(f"Wrote {config.out} with {stylizer.method.label}")
+        columns[title] = [open_image(path), *results]
+    save_image(labelled_grid(columns, (400, 300)), Path(config.out))
+    print(f"Wrote {config.out} with {stylizer.summary(Settings(native=config.native))}")
 
 
 if __name__ == "__main__":

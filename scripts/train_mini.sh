@@ -5,8 +5,8 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 use_two_folders "$@"
 case "${BUDGET:-cpu}" in
-    cpu) runs=runs/mini size=128 ;;
-    gpu) runs=runs/mini-gpu size=256 ;;
+    cpu) runs=runs/mini ;;
+    gpu) runs=runs/mini-gpu ;;
     *) echo "error: BUDGET must be cpu or gpu, not $BUDGET" >&2 && exit 2 ;;
 esac
 
@@ -17,15 +17,22 @@ train() {
     stylevar "$1" "${configs[@]}" --data "$PHOTOS" "$PAINTINGS" --out_dir "$runs/$2" "${@:3}"
 }
 
+# export_run STAGE NAME [FLAGS]
+export_run() {
+    stylevar export --ckpt "$runs/$1/latest.pth" --out "$runs/$2.pth" --half --overwrite "${@:3}"
+}
+
 shift 2
 train train-tokenizer tokenizer "$@"
 train sft colour --vae_ckpt "$runs/tokenizer/latest.pth" "$@"
 train train-tokenizer sharpen --ckpt "$runs/tokenizer/latest.pth" "$@"
 train sft sft --ckpt "$runs/colour/latest.pth" --vae_ckpt "$runs/sharpen/latest.pth" "$@"
 train polish polish --ckpt "$runs/sft/latest.pth" "$@"
-stylevar export --ckpt "$runs/polish/latest.pth" --out "$runs/sft.pth" --half --temperature 0.3
+export_run polish sft --temperature 0.3
 train grpo grpo --ckpt "$runs/sft.pth" "$@"
-stylevar export --ckpt "$runs/grpo/latest.pth" --base "$runs/sft.pth" --out "$runs/grpo.pth" --half
-stylevar merge --sft_ckpt "$runs/sft.pth" --grpo_ckpt "$runs/grpo.pth" --out "$runs/merged.pth"
-score --size "$size" --out "$runs/scores" \
-    --rows "{Before GRPO: [$runs/sft.pth], After GRPO: [$runs/merged.pth]}"
+export_run grpo grpo --adapter
+train train-upscaler upscaler_encoder "$@"
+train train-upscaler upscaler --ckpt "$runs/upscaler_encoder/latest.pth" --painter "$runs/grpo.pth" "$@"
+export_run upscaler upscaler
+score --ckpt "$runs/sft.pth" "$runs/grpo.pth" --labels "Before GRPO" "After GRPO" \
+    --upscaler "$runs/upscaler.pth" --size 256 --out_dir "$runs/scores"

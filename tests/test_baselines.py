@@ -139,12 +139,15 @@ def test_decoders_are_tied_to_their_encoder_and_named(networks, unpaired, tmp_pa
 
 
 @pytest.mark.parametrize("start", ["content", "noise"])
-def test_gatys_lowers_its_style_loss(networks, start):
-    options = GatysOptions(str(networks / "vgg19_features.pth"), steps=15, start=start)
+@pytest.mark.parametrize("coarse_to_fine", [False, True])
+def test_gatys_lowers_its_style_loss(networks, start, coarse_to_fine):
+    options = GatysOptions(
+        str(networks / "vgg19_features.pth"), 15, start, coarse_to_fine=coarse_to_fine
+    )
     method = Gatys(options, 32, CPU)
     content, style = (load_square(picture(seed), 32)[None] for seed in (0, 1))
     result = method.transfer(content, style, 0, Controls())[None]
-    wanted = method.encode_style(style)[1]
+    wanted = method.encode_style(style)[0][1]
     after, before = (
         relative_error(gram(method.backbone(x, ["conv2_1"])[0]), wanted) for x in (result, content)
     )

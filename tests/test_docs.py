@@ -33,6 +33,9 @@ def blocks(language):
     ]
 
 
+FILES = {match[1]: code for code in blocks("python") if (match := re.match(r"# (\w+\.py)", code))}
+
+
 def commands():
     text = "".join(blocks("bash")).replace("\\\n", " ")
     for script, command in SCRIPTS.items():
@@ -46,6 +49,8 @@ def checkout(tmp_path, monkeypatch):
     for name in ("data", "configs"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
+    for name, code in FILES.items():
+        (tmp_path / name).write_text(code)
 
 
 @pytest.mark.parametrize("argv", commands(), ids=lambda argv: argv[0])
@@ -65,10 +70,10 @@ def test_commands(argv, tmp_path, monkeypatch):
         run(*argv)
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", [c for c in blocks("python") if c not in FILES.values()], ids=len)
 def test_python(code, tmp_path):
     exec(code, {})
-    assert list(tmp_path.glob("*.png"))
+    assert "assert" in code or list(tmp_path.glob("*.png"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from PIL import Image
 
 from stylevar.eval import infer_grpo, tables
 from stylevar.eval.benchmarks import BenchmarkConfig, load_benchmarks
-from stylevar.eval.rows import CONTROL, MethodRow
+from stylevar.eval.rows import UNCHANGED, MethodRow
 from stylevar.eval.summary import Estimate, estimate
 from stylevar.utils.data.datasets import Preprocess, open_pairs
 from stylevar.utils.data.layouts import find_triplets
+from stylevar.utils.data.splits import is_held_out
 
 
 def rows(path):
@@ -60,14 +62,14 @@ def test_every_file_is_written(evaluate, unpaired, networks, tmp_path):
     )
     out = tmp_path / "out"
     samples, summary = rows(out / "per_sample.csv"), rows(out / "summary.csv")
-    assert (len(samples), len(summary)) == (2 * 5 * 5, 2 * 5)
+    assert (len(samples), len(summary)) == (5 * (5 + 7), 5 + 7)
     assert "style_loss" not in samples[0] and "style_loss[resnet18.pth]" in samples[0]
     for row in summary:
         own = [s for s in samples if (s["dataset"], s["method"]) == (row["dataset"], row["method"])]
         assert float(row["ssim"]) == pytest.approx(np.mean([float(s["ssim"]) for s in own]))
         assert float(row["ssim_low"]) <= float(row["ssim"]) <= float(row["ssim_high"])
     assert (summary[-1]["method"], float(summary[-1]["ssim"]), summary[-1]["seconds"]) == (
-        CONTROL,
+        UNCHANGED,
         1,
         "",
     )
@@ -82,7 +84,7 @@ def test_every_file_is_written(evaluate, unpaired, networks, tmp_path):
     )
     assert "draws at 16 px and was resized" in (out / "table.md").read_text()
     assert r"\textbf" in (out / "table.tex").read_text() and (out / "tradeoff.png").exists()
-    assert len(list((out / "samples").iterdir())) == 2
+    assert len(list((out / "samples").glob("grid-*"))) == 4
 
 
 def scores(out):
@@ -145,28 +147,38 @@ def test_what_cannot_be_scored_honestly_stops_before_any_image(evaluate, tiny, t
     assert "no data set" in failure("eval", "--data_dir", tmp_path)
     assert "absent: no such folder" in failure(*evaluate("out", "--imagepulse_root", "absent"))
     assert "together" in failure(*evaluate("out", "--coco_root", tmp_path))
-    assert "'fid'" in failure(*evaluate("out", "--metrics", "fid"))
+    assert "'kid'" in failure(*evaluate("out", "--metrics", "kid"))
     message = failure(*evaluate("out", "--metrics", "ssim", "style_loss"))
     assert "vgg19-dcbb9e9d.pth" in message and "--metrics" in message
-    run(*smoke("sft", triplets, tmp_path / "run", *from_tiny(tiny), "--max_steps", 1))
-    assert "was trained on some" in failure(
+    run(
+        *smoke(
+            "sft",
+            triplets,
+            tmp_path / "run",
+            *from_tiny(tiny),
+            "--max_steps",
+            1,
+            "--val_fraction",
+            0,
+        )
+    )
+    assert "was trained on the images" in failure(
         *evaluate("out", "--ckpt", tmp_path / "run" / "latest.pth")
     )
     assert not (tmp_path / "out").exists()
 
 
-def test_a_decoder_is_refused_only_where_it_saw_the_items(evaluate, unpaired, networks, tmp_path):
+def test_a_decoder_is_not_scored_on_images_that_it_saw(evaluate, unpaired, networks, tmp_path):
     out, encoder = tmp_path / "decoder", ["--encoder", networks / "resnet18.pth"]
     train = smoke("train-decoder", unpaired, out, *encoder)
     run(*train, "--max_steps", 1, "--val_fraction", 0.2)
     run(*train, "--max_steps", 2, "--val_fraction", 0.5, "--resume", out / "latest.pth")
     adain = evaluate("out", "--also_adain", "--adain_decoder", out / "latest.pth", "--size", 32)
     pairs = ["--coco_root", unpaired[0], "--wikiart_root", unpaired[1]]
-    message = failure(*adain, *pairs)
-    assert "AdaIN" in message and "--val_fraction 0.2" in message
-    for harmless in ([], [*pairs, "--val_fraction", 0.2, "--split_by", "content"]):
-        run(*adain, *harmless)
-        assert "AdaIN" in (tmp_path / "out" / "table.md").read_text()
+    run(*adain, *pairs, "--val_fraction", 0.5, "--num", 12)
+    items = [row for row in rows(tmp_path / "out" / "items.csv") if not row["target"]]
+    used = {Path(row[role]).stem for row in items for role in ("content", "style")}
+    assert used and all(is_held_out(name, 0.2) for name in used)
 
 
 def test_data_is_found_and_released_checkpoints_get_their_caveat(
@@ -190,7 +202,7 @@ def test_intervals_cover_the_true_mean():
 
 def test_ranking_and_escaping():
     name = r"=a|b_&%$#{\x} *猫*"
-    values = {name: 0.3, "second": 0.2, "tie": 0.20001, "last": 0.1, CONTROL: 1.0}
+    values = {name: 0.3, "second": 0.2, "tie": 0.20001, "last": 0.1, UNCHANGED: 1.0}
     means = {"[set]": {method: {"m": Estimate(v, v, v, 1)} for method, v in values.items()}}
     columns = [tables.Column("m", "M", higher_is_better=True)]
     assert list(tables.marks(means["[set]"], columns[0]).values()) == [

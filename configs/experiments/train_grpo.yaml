@@ -1,5 +1,5 @@
-# GRPO on the SFT model, with the paper's PANW and KL weight and a fixed reference.
-ckpt: runs/mini/sft/latest.pth
+# GRPO on the bundled model at temperature 1, with the paper's PANW and KL weight and a fixed reference.
+ckpt: mini-sft
 reward:
   name: content_style
   scale: 1.0

@@ -1,5 +1,5 @@
 # A short run from scratch, with the paper's architecture at the bundled model's sizes.
-vae_ckpt: runs/mini/sharpen/latest.pth
+vae_ckpt: mini
 model: {depth: 3, width: 128, heads: 2, encoder_width: 16, encoder_blocks: 1, content_skip: false}
 encoder_weights: null
 teacher: palette

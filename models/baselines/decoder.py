@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from stylevar.models.options import ADAIN_DECODER, ADAIN_ENCODER
-from stylevar.utils.checkpoint import VERSION_KEY, assign_weights, read_file
+from stylevar.utils.checkpoint import VERSION_KEY, assign_weights, bare_weights, read_file
 from stylevar.utils.errors import naming, require
 from stylevar.utils.hub import find_weights, is_copy_of
 
@@ -41,8 +41,9 @@ def make_decoder(config: DecoderConfig) -> nn.Sequential:
 
 def load_decoder(source: str) -> tuple[nn.Sequential, DecoderConfig, Path]:
     """A file of `stylevar train-decoder`, or a bare state dict such as the published ones."""
-    path = find_weights(source)
+    path = find_weights(source) if "://" in source else Path(source).expanduser()
     contents = read_file(path)
+    contents = contents if VERSION_KEY in contents else dict(bare_weights(contents))
     with naming(path):
         require("decoder" in contents or "1.weight" in contents, "holds no AdaIN or EFDM decoder")
         if VERSION_KEY in contents:

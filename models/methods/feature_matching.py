@@ -50,6 +50,9 @@ class FeatureMatching(Method[Tensor, Tensor]):
             notes.append("retrained decoder")
         self.label = TITLES[rule] + (f" ({', '.join(notes)})" if notes else "")
 
+    def uses_seed(self, controls: Controls) -> bool:
+        return False
+
     def identity(self) -> dict[str, Any]:
         encoder, decoder = self.fingerprints
         details = {"rule": self.rule, "size": self.size, "dtype": str(self.dtype)}

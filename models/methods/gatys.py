@@ -1,10 +1,13 @@
 """Gatys, Ecker and Bethge: optimise the pixels to match content maps and Gram matrices."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
@@ -14,64 +17,147 @@ from stylevar.models.perceptual.backbone import gram, load_backbone, relative_er
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.seeds import generator
 
+Objective = Callable[[Tensor], Tensor]
+Grams = list[Tensor]
 
-class Gatys(Method[Tensor, list[Tensor]]):
-    """Runs in float32 whatever is asked, because L-BFGS fails on rounded gradients.
 
-    Each loss is relative to its target's energy, so that one set of weights serves any backbone.
+class Gatys(Method[Tensor, tuple[Grams, Grams]]):
+    """Each loss is relative to its target's energy, so one set of weights serves any backbone.
+
+    The paper's way runs in float32 whatever is asked, as its line search fails on rounded losses.
     """
 
-    def __init__(self, options: GatysOptions, size: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        options: GatysOptions,
+        size: int,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
         self.options, self.size, self.device = options, size, device
-        self.backbone = load_backbone(options.backbone, average_pooling=True).to(device)
+        self.dtype = dtype if options.coarse_to_fine else torch.float32
+        self.backbone = load_backbone(options.backbone, average_pooling=True)
+        self.weights = fingerprint(self.backbone.state_dict())
+        self.backbone.to(device, self.dtype)
         self.layer_weights = options.layer_weights or self.backbone.layers.style_weights
         self.label = f"Gatys ({self.backbone.kind})"
 
     def identity(self) -> dict[str, Any]:
-        backbone = fingerprint(self.backbone.state_dict())
-        return dataclasses.asdict(self.options) | {"backbone": backbone, "size": self.size}
+        details = {"backbone": self.weights, "size": self.size, "dtype": str(self.dtype)}
+        return dataclasses.asdict(self.options) | details
+
+    def uses_seed(self, controls: Controls) -> bool:
+        return self.options.start == "noise"
 
     def encode_content(self, image: Tensor) -> Tensor:
         return image
 
-    def encode_style(self, image: Tensor) -> list[Tensor]:
-        return [gram(maps) for maps in self.backbone(image, self.backbone.layers.style)]
+    def encode_style(self, image: Tensor) -> tuple[Grams, Grams]:
+        """The Gram matrices at full size and at half size."""
+        layers = self.backbone.layers.style
+        full, half = self.backbone(image, layers), self.backbone(_halved(image), layers[:-1])
+        return list(map(gram, full)), list(map(gram, half))
 
     def paint(self, requests: Sequence[Request], controls: Controls) -> list[Tensor]:
         beta = self.options.beta * 10 ** (1.5 * controls.strength)
-        return [self._optimise(request, beta) for request in requests]
+        return [self._optimise(request, beta)[0].clamp(0, 1) for request in requests]
 
     def _optimise(self, request: Request, beta: float) -> Tensor:
-        options, layers, content = self.options, self.backbone.layers, request.content
-        grams = [weighted_sum(g, request.weights) for g in zip(*request.styles, strict=True)]
-        terms = zip(layers.style, self.layer_weights, grams, strict=True)
-        style = {name: (weight / sum(self.layer_weights), g) for name, weight, g in terms if weight}
-        content_maps = self.backbone(content, [layers.content])[0]
+        options, content = self.options, request.content
+        steps = options.steps or (165 if options.coarse_to_fine else 300)
         noise = 0.5 + 0.1 * torch.randn(content.shape, generator=generator(request.seed, "gatys"))
-        start = content if options.start == "content" else noise.to(content)
-        image = start.clone(memory_format=torch.contiguous_format).requires_grad_()
-        lbfgs = torch.optim.LBFGS(
-            [image],
-            max_iter=options.steps,
-            max_eval=options.steps,
-            history_size=20,
-            line_search_fn="strong_wolfe",
-        )
+        image = content if options.start == "content" else noise.to(content)
+        with tqdm(total=steps, desc="Gatys", leave=False, delay=1) as bar:
 
-        def evaluate() -> Tensor:
-            own, *maps = self.backbone(image, [layers.content, *style])
-            loss = options.alpha * relative_error(own, content_maps)
-            for layer, (weight, target) in zip(maps, style.values(), strict=True):
-                loss = loss + beta * weight * relative_error(gram(layer), target)
+            def count() -> None:
+                bar.update()
+                if request.progress:
+                    request.progress(bar.n, steps)
+
+            objective = self._objective(request, beta, count, coarse=False)
+            if not options.coarse_to_fine:
+                return _line_searching_lbfgs(objective, image, steps)
+            early = steps // 3 if min(content.shape[2:]) >= 128 else 0
+            if early:
+                small, coarse = _halved(image), self._objective(request, beta, count, coarse=True)
+                change = _pyramid_lbfgs(coarse, small, early) - small
+                image = image + F.interpolate(change, image.shape[2:], mode="bicubic")
+            return _pyramid_lbfgs(objective, image, steps - early)
+
+    def _objective(
+        self, request: Request, beta: float, count: Callable[[], None], coarse: bool
+    ) -> Objective:
+        """alpha x content loss + beta x style loss, with two terms that keep the pixels sane.
+
+        At half size each layer stands in for the next deeper one, which sees as much at full size.
+        """
+        options, layers = self.options, self.backbone.layers
+        by_layer = zip(*(style[coarse] for style in request.styles), strict=True)
+        grams = [weighted_sum(own, request.weights) for own in by_layer]
+        terms = zip(layers.style, self.layer_weights[coarse:], grams, strict=False)
+        style = {name: (weight / sum(self.layer_weights), g) for name, weight, g in terms if weight}
+        layer = layers.coarse_content if coarse else layers.content
+        wanted = self.backbone(_halved(request.content) if coarse else request.content, [layer])[0]
+
+        def objective(image: Tensor) -> Tensor:
+            count()
+            own, *maps = self.backbone(image, [layer, *style])
+            loss = options.alpha * relative_error(own, wanted)
+            for found, (weight, target) in zip(maps, style.values(), strict=True):
+                loss = loss + beta * weight * relative_error(gram(found), target)
             roughness = image.diff(dim=2).square().mean() + image.diff(dim=3).square().mean()
             overflow = (image - image.clamp(0, 1)).square().mean()
             # Summed over pixels, so that L-BFGS's absolute tolerances do not stop it early.
-            loss = (loss.sum() + options.smoothness * roughness + 100 * overflow) * image.numel()
-            lbfgs.zero_grad()
-            loss.backward()
-            bar.update()
-            return loss.detach()
+            return (loss.sum() + options.smoothness * roughness + 100 * overflow) * image.numel()
 
-        with tqdm(total=options.steps, desc="Gatys", leave=False, delay=1) as bar:
+        return objective
+
+
+def _halved(image: Tensor) -> Tensor:
+    return F.interpolate(image, scale_factor=0.5, mode="bicubic", antialias=True)
+
+
+def _line_searching_lbfgs(objective: Objective, start: Tensor, steps: int) -> Tensor:
+    image = start.clone(memory_format=torch.contiguous_format).requires_grad_()
+    lbfgs = torch.optim.LBFGS(
+        [image], 1, steps, steps, history_size=20, line_search_fn="strong_wolfe"
+    )
+
+    def evaluate() -> Tensor:
+        lbfgs.zero_grad()
+        (loss := objective(image)).backward()
+        return loss.detach()
+
+    lbfgs.step(evaluate)
+    return image.detach()
+
+
+def _pyramid_lbfgs(objective: Objective, start: Tensor, steps: int) -> Tensor:
+    """L-BFGS on a pyramid of corrections, which lets broad changes of colour come early.
+
+    It has no line search, so it bears bfloat16. If it overshoots, it starts again from its best.
+    """
+    best, lowest, left = start, math.inf, steps
+
+    def evaluate() -> Tensor:
+        nonlocal best, lowest, left
+        left -= 1
+        lbfgs.zero_grad()
+        change = levels[-1]
+        for level in levels[-2::-1]:
+            change = level + 0.7 * F.interpolate(change, level.shape[2:], mode="bilinear")
+        loss = objective(image := origin + change)
+        if (value := loss.item()) < lowest:
+            best, lowest = image.detach(), value
+        if not value <= 10 * lowest:
+            raise OverflowError
+        loss.backward()
+        return loss.detach()
+
+    while left > 0:
+        origin, sizes = best, [[side >> k for side in start.shape[2:]] for k in range(5)]
+        levels = [start.new_zeros(1, 3, *size).requires_grad_() for size in sizes]
+        lbfgs = torch.optim.LBFGS(levels, 1, left, left, history_size=30)
+        with suppress(OverflowError):
             lbfgs.step(evaluate)
-        return image.detach()[0].clamp(0, 1)
+    return best

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
-from stylevar.utils.checkpoint import Weights, assign_weights, read_file
+from stylevar.utils.checkpoint import Weights, assign_weights, bare_weights, read_file
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.hub import find_weights
 
@@ -21,6 +21,7 @@ class Layers:
     style: tuple[str, ...]  # five layers, finest first
     style_weights: tuple[float, ...]  # for Gatys
     content: str
+    coarse_content: str  # sees as much of an image of half the size
     encoder: tuple[str, ...]  # for AdaIN and its kin; the last has stride 8
 
 
@@ -28,12 +29,14 @@ _VGG = Layers(
     style=("conv1_1", "conv2_1", "conv3_1", "conv4_1", "conv5_1"),
     style_weights=(1, 1, 1, 1, 1),
     content="conv4_2",
+    coarse_content="conv3_2",
     encoder=("relu1_1", "relu2_1", "relu3_1", "relu4_1"),
 )
 _RESNET = Layers(
     style=("relu", "layer1", "layer2", "layer3", "layer4"),
     style_weights=(1, 1, 1, 1, 0),
     content="layer2",
+    coarse_content="layer1",
     encoder=("relu", "layer1", "layer2"),
 )
 
@@ -70,7 +73,7 @@ def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Te
 def load_backbone(source: str, average_pooling: bool = False) -> Backbone:
     """Load torchvision's or timm's VGG or ResNet, or AdaIN's normalised VGG."""
     path = find_weights(source)
-    weights = read_file(path)
+    weights = dict(bare_weights(read_file(path)))
     with naming(path):
         if "layer1.0.conv1.weight" in weights:
             backbone = _resnet(weights)
@@ -82,11 +85,17 @@ def load_backbone(source: str, average_pooling: bool = False) -> Backbone:
             raise InputError("holds neither a VGG nor a ResNet")
     for name, layer in backbone.stack.named_children():
         if average_pooling and isinstance(layer, nn.MaxPool2d):
-            pool = nn.AvgPool2d(
+            pool = _AveragePool(
                 layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, False
             )
             setattr(backbone.stack, name, pool)
     return backbone
+
+
+class _AveragePool(nn.AvgPool2d):
+    def forward(self, input: Tensor) -> Tensor:
+        # With padding, some PyTorch releases get the gradient of channels-last maps wrong on CUDA.
+        return super().forward(input.contiguous() if self.padding and input.is_cuda else input)
 
 
 def _resnet(weights: Weights) -> Backbone:

@@ -1,7 +1,5 @@
 """A picture's closeness to a content and to a style, which needs no target."""
 
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,7 +9,7 @@ from stylevar.utils.images import luminance
 from stylevar.utils.seeds import generator
 
 
-def describe(backbone: Backbone, images: Tensor) -> list[Tensor]:
+def _describe(backbone: Backbone, images: Tensor) -> list[Tensor]:
     """The content layer's maps, and then the Gram matrix of each style layer, in one pass."""
     layers = backbone.layers
     names = [name for name, used in zip(layers.style, layers.style_weights, strict=True) if used]
@@ -19,19 +17,21 @@ def describe(backbone: Backbone, images: Tensor) -> list[Tensor]:
     return [content, *map(gram, maps)]
 
 
-def losses(ours: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
-    """From two descriptions, the content loss and then each layer's Gram loss: (B, 1 + layers)."""
-    return torch.stack([squared_error(*both) for both in zip(ours, wanted, strict=True)], 1)
-
-
-def log_score(losses: Tensor, content_weight: float) -> Tensor:
-    """-(the mean of the Gram losses' logarithms + content_weight x the content loss's).
+def log_score(
+    backbone: Backbone, outputs: Tensor, content: Tensor, style: Tensor, content_weight: float
+) -> Tensor:
+    """-(mean log Gram loss + content_weight x log content loss), for (B, G, 3, H, W): (B, G).
 
     Logarithms make the balance independent of the pair and of each layer's scale. In a plain sum
     VGG's first layer, which sees the colours, would have next to no share.
     """
-    logs = losses.clamp_min(1e-20).log()
-    return -(logs[:, 1:].mean(1) + content_weight * logs[:, 0])
+    wanted = [backbone(content, [backbone.layers.content])[0], *_describe(backbone, style)[1:]]
+    parts = zip(_describe(backbone, outputs.flatten(0, 1)), wanted, strict=True)
+    errors = [
+        squared_error(own, part.repeat_interleave(outputs.shape[1], 0)) for own, part in parts
+    ]
+    logs = torch.stack(errors, 1).clamp_min(1e-20).log()
+    return -(logs[:, 1:].mean(1) + content_weight * logs[:, 0]).view(outputs.shape[:2])
 
 
 def layouts(images: Tensor) -> Tensor:

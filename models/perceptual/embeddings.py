@@ -1,4 +1,4 @@
-"""Networks that turn an image into one vector: DreamSim, CLIP and DINO."""
+"""Networks that turn an image into one vector: DreamSim, CLIP, DINO and CSD."""
 
 import sys
 import warnings
@@ -12,7 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stylevar.models.perceptual.backbone import imagenet_normalise, normalise
-from stylevar.utils.errors import InputError, first_line, require
+from stylevar.utils.checkpoint import assign_weights, bare_weights, read_file
+from stylevar.utils.errors import InputError, first_line, naming, require
+from stylevar.utils.hub import find_weights
 
 Embedder = Callable[[Tensor], Tensor]
 
@@ -77,11 +79,38 @@ def load_clip(source: str, device: torch.device) -> Embedder:
 
 
 def load_dino(source: str, device: torch.device) -> Embedder:
-    """DINO's class token."""
+    """DINO's tokens: the class token, and then those of the patches."""
     from transformers import AutoModel
 
     model = _from_pretrained(AutoModel, source).to(device)
-    return lambda images: model(imagenet_normalise(_resize(images))).last_hidden_state[:, 0]
+    return lambda images: model(imagenet_normalise(_resize(images))).last_hidden_state
+
+
+def load_csd(source: str, device: torch.device) -> Embedder:
+    """The style embedding of Contrastive Style Descriptors (Somepalli et al., 2024): a CLIP ViT."""
+    from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD
+    from open_clip.transformer import QuickGELU, VisionTransformer
+
+    weights = bare_weights(read_file(path := find_weights(source)))
+    with naming(path):
+        require({"backbone.conv1.weight", "last_layer_style"} <= weights.keys(), "is not CSD")
+        own = {k.removeprefix("backbone."): t for k, t in weights.items() if "backbone." in k}
+        own["proj"] = weights["last_layer_style"]
+        width, _, patch, _ = own["conv1.weight"].shape
+        layers = sum(name.endswith("ln_1.weight") for name in own)
+        with torch.device("meta"):
+            sizes = (224, patch, width, layers, width // 64, 4.0)
+            model = VisionTransformer(*sizes, output_dim=own["proj"].shape[1], act_layer=QuickGELU)
+        assign_weights(model, own)
+    model.to(device, torch.float32).eval()
+    return lambda images: model(
+        normalise(smoothly_resize(images), OPENAI_DATASET_MEAN, OPENAI_DATASET_STD)
+    )
+
+
+def smoothly_resize(images: Tensor) -> Tensor:
+    """Bicubic to 224 px, with antialiasing, as Pillow resizes."""
+    return F.interpolate(images, 224, mode="bicubic", antialias=True).clamp(0, 1)
 
 
 def _from_pretrained(kind: Any, source: str) -> Any:

@@ -11,12 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stylevar.utils.images import roughness
 from stylevar.utils.seeds import generator
 
 SPACING = 16
 _CELL = 8  # patches are compared on, and cut from, a grid of this stride
 _COMPONENTS = 20
 _VARIETY = 0.75  # how far a patch that suits no place is favoured, so that all the style is used
+_CALM = 0.2  # how far a flat place prefers the style's calmer patches
 _EDGE_SHARPNESS = 4.0
 
 
@@ -31,7 +33,8 @@ def make_collage(wanted: Sequence[Tensor], style: Sequence[Tensor]) -> list[Tens
     )
     means, squares = (F.avg_pool2d(F.pad(x, [4] * 4, "replicate"), 8, 4) for x in (own, own * own))
     flatness = (-(squares - means * means).mean(1, keepdim=True) / 0.03).exp()
-    corners = _choose_patches(next(described), next(described), flatness)
+    busyness = F.avg_pool2d(F.avg_pool2d(roughness(style[0]), _CELL), 2 * SPACING // _CELL, 1)
+    corners = _choose_patches(next(described), next(described), flatness, busyness)
     weights = _blend_weights(corners, own, colours)
     laid = []
     for maps in style:
@@ -48,7 +51,7 @@ def _variance(maps: Tensor) -> Tensor:
     return (maps - maps.mean((2, 3), keepdim=True)).square().mean((2, 3), keepdim=True)
 
 
-def _choose_patches(wanted: Tensor, style: Tensor, flatness: Tensor) -> Tensor:
+def _choose_patches(wanted: Tensor, style: Tensor, flatness: Tensor, busyness: Tensor) -> Tensor:
     """The top left pixel, in the style, of the patch for each place: (B, 2, rows, columns)."""
     side, step = 2 * SPACING // _CELL, SPACING // _CELL
     mean = style.mean((2, 3), keepdim=True)
@@ -57,6 +60,8 @@ def _choose_patches(wanted: Tensor, style: Tensor, flatness: Tensor) -> Tensor:
     distances = torch.baddbmm(patches.square().sum(1, keepdim=True), places.mT, patches, alpha=-2)
     distances += places.square().sum(1)[..., None]
     distances -= _VARIETY * distances.amin(1, keepdim=True)
+    busyness = busyness / (busyness.mean((2, 3), keepdim=True) + 1e-3)
+    distances.addcmul_(flatness.flatten(2).mT, busyness.flatten(2), value=_CALM)
     # Fixed noise keeps a flat area from repeating one patch.
     draws = generator("collage")
     by_place, by_patch = (torch.randn(n, 16, generator=draws).to(mean) for n in distances.shape[1:])

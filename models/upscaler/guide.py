@@ -19,7 +19,7 @@ def make_guide(painting: Tensor, content: Tensor, style: Tensor) -> Tensor:
     the photograph is flat. Most of the error in its overall palette is corrected first.
     """
     wanted, own = (F.adaptive_avg_pool2d(x, _GRID) for x in (painting, content))
-    wanted = _toward_palette(wanted, F.adaptive_avg_pool2d(style, _GRID))
+    wanted = _evened(_toward_palette(wanted, F.adaptive_avg_pool2d(style, _GRID)), own)
     mean, own_mean = _window(wanted), _window(own)
     variance = _window(_outer(own, own)) - _outer(own_mean, own_mean)
     covariance = _window(_outer(own, wanted)) - _outer(own_mean, mean)
@@ -40,6 +40,15 @@ def _toward_palette(images: Tensor, style: Tensor) -> Tensor:
     own_mean, mean = (x.mean((2, 3), keepdim=True) for x in (images, style))
     matched = match_covariance(images - own_mean, style - mean, ridge=1e-4) + mean
     return images.lerp(matched, _PALETTE_SHARE)
+
+
+def _evened(wanted: Tensor, own: Tensor) -> Tensor:
+    """Give a flat cell the mean colour of all cells that look the same in the photograph."""
+    cells = own.flatten(2).mT
+    likeness = (-(torch.cdist(cells, cells) / 0.04).square().clamp_max(60) / 2).softmax(2)
+    around = F.avg_pool2d(torch.cat([own, own * own], 1), 3, 1, 1, count_include_pad=False)
+    variance = (around[:, 3:] - around[:, :3].square()).mean(1, keepdim=True)
+    return wanted.lerp((wanted.flatten(2) @ likeness.mT).view_as(wanted), 1 / (1 + variance / 5e-3))
 
 
 def _outer(first: Tensor, second: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Upscaler(nn.Module):
         super().__init__()
         self.config = config
         self.encoder, self.decoder = Encoder(config), Decoder(config)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def describe(self, images: Tensor) -> list[Tensor]:
         """The images, and then their maps at each level."""
