@@ -4,27 +4,29 @@ import contextlib
 import io
 import math
 import multiprocessing
-import resource
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from stylevar.bench_jobs import BenchJobs
-from stylevar.utils.config import parse_config
-from stylevar.utils.device import device_name, pick_device, pick_dtype
+from stylevar.utils.allocator import keep_freed_memory
+from stylevar.utils.config import Hardware, parse_config
+from stylevar.utils.device import describe, pick_device, resolve
 from stylevar.utils.errors import require, require_positive
 
 JOBS = (
     "image",
+    "mini",
     "batch",
     "one_style",
     "sft",
@@ -39,7 +41,7 @@ JOBS = (
 
 
 @dataclass
-class BenchConfig:
+class BenchConfig(Hardware):
     """Time each job in a process of its own, after one call to warm up."""
 
     jobs: list[str] = field(
@@ -53,10 +55,8 @@ class BenchConfig:
     """Images per batch, samples per SFT step and items per evaluation."""
     group_size: int = 16
     """Rollouts per GRPO step."""
-    device: str = "auto"
-    """auto, cpu, mps, cuda or cuda:N."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 where the hardware computes in it."""
+    compile: bool = False
+    """Compile StyleVAR. Compiling is part of the warm-up."""
 
     def __post_init__(self) -> None:
         require_positive(self, "repeats", "depth", "batch_size", "group_size")
@@ -65,19 +65,24 @@ class BenchConfig:
 
 
 def main(argv: list[str]) -> None:
-    config = parse_config(BenchConfig, argv, "stylevar bench")
-    device = pick_device(config.device)
-    dtype = pick_dtype(config.dtype, device)
+    for line in measure_jobs(parse_config(BenchConfig, argv, "stylevar bench")):
+        print(line, flush=True)
+
+
+def measure_jobs(config: BenchConfig) -> Iterator[str]:
+    """The lines of a Markdown table."""
+    device, dtype = resolve(config)
     rate = _matrix_rate(device, dtype)
-    print(f"Depth {config.depth} in {dtype} on {device_name(device)}, at {rate / 1e9:.0f} GFLOP/s")
-    print("\n| Job | Median seconds | Range | Peak GB | Share of that rate |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+    model = f"Depth {config.depth}" + ", compiled," * config.compile
+    yield f"{model} on {describe(device, dtype)}, at {rate / 1e9:.0f} GFLOP/s"
+    yield "\n| Job | Median seconds | Range | Peak GB | Share of that rate |"
+    yield "| --- | ---: | ---: | ---: | ---: |"
     with tempfile.TemporaryDirectory() as folder:
         sizes = (config.depth, config.batch_size, config.group_size)
-        bench_jobs = BenchJobs(Path(folder), *sizes, config.device, config.dtype)
+        bench_jobs = BenchJobs(Path(folder), *sizes, config.device, config.dtype, config.compile)
         _in_new_process(bench_jobs.write_stand_ins)
         for job in config.jobs:
-            print(_in_new_process(_measure, bench_jobs, job, config.repeats, rate), flush=True)
+            yield _in_new_process(_measure, bench_jobs, job, config.repeats, rate)
 
 
 def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
@@ -89,6 +94,7 @@ def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
 def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> str:
     """A row of the table."""
     device = pick_device(bench_jobs.device)
+    keep_freed_memory()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         call, count, unit = getattr(bench_jobs, job)()
         packed = (
@@ -96,7 +102,8 @@ def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> str:
             if torch.backends.mkldnn.is_available()
             else {}
         )
-        with FlopCounterMode(display=False, custom_mapping=packed) as counter:
+        counter = FlopCounterMode(display=False, custom_mapping=packed)
+        with contextlib.nullcontext() if bench_jobs.compile else counter:  # it would stop compiling
             call()
         seconds = [_seconds(call, device) / count for _ in range(repeats)]
     median, flops = statistics.median(seconds), counter.get_total_flops() / count
@@ -130,6 +137,10 @@ def _matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
 def _peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)

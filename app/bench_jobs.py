@@ -17,7 +17,7 @@ from stylevar.eval import eval_grpo
 from stylevar.models.baselines.decoder import DecoderConfig, make_decoder
 from stylevar.models.checkpoints.format import Network, Stored
 from stylevar.models.initialize import initialize
-from stylevar.models.options import GatysOptions, MethodName
+from stylevar.models.options import GatysOptions
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
@@ -28,10 +28,11 @@ from stylevar.train.grpo.reward import RewardConfig
 from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.train.trainer import Trainer
+from stylevar.utils.allocator import keep_freed_memory
 from stylevar.utils.checkpoint import fingerprint, model_section, write_checkpoint, write_file
 from stylevar.utils.data.datasets import Preprocess, open_pairs
 from stylevar.utils.data.loader import Loader
-from stylevar.utils.device import keep_freed_memory, pick_device
+from stylevar.utils.device import pick_device
 from stylevar.utils.distributed import World
 from stylevar.utils.images import save_image, to_image
 
@@ -56,16 +57,11 @@ class BenchJobs:
     group_size: int
     device: str
     dtype: Any
+    compile: bool = False
 
     def write_stand_ins(self) -> None:
         """Random weights of the real shapes, and triplets of the real data sets' size."""
-        model = StyleVAR(TransformerConfig(self.depth, 64 * self.depth, self.depth))
-        initialize(model, quick_start=True)
-        # A shallow model, as for a quick check, gets a narrow tokenizer.
-        tokenizer = VQVAE(TokenizerConfig(width=160 if self.depth >= 16 else 32))
-        torch.nn.init.normal_(tokenizer.quantizer.codebook, std=0.1)
-        stored = Stored(Network(model.config, model.state_dict()))
-        stored.tokenizer = Network(tokenizer.config, tokenizer.state_dict())
+        stored = stand_in_model(self.depth)
         stored.write(self.folder / "model.pth", released_layout=False)
         vgg = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["E"])
         write_file(vgg.state_dict(prefix="features."), encoder := self.folder / "vgg.pth")
@@ -78,6 +74,14 @@ class BenchJobs:
 
     def image(self) -> Timed:
         stylizer, pictures = self._stylizer(), _pictures()
+        return Timed(lambda: stylizer(next(pictures), next(pictures)), 1, "image")
+
+    def mini(self) -> Timed:
+        """The bundled model with its upscaler, at 512 px."""
+        stylizer, pictures = (
+            Stylizer.from_pretrained("mini", None, self.device, self.dtype),
+            _pictures(),
+        )
         return Timed(lambda: stylizer(next(pictures), next(pictures)), 1, "image")
 
     def batch(self) -> Timed:
@@ -105,10 +109,10 @@ class BenchJobs:
         return self._baseline("efdm", self.folder / "decoder.pth")
 
     def gatys(self) -> Timed:
-        options = GatysOptions(str(self.folder / "vgg.pth"), steps=5)
-        return self._baseline("gatys", None, gatys=options, size=256)._replace(
-            amount=5, unit="step"
-        )
+        """At its defaults but for the size, which is the model's. A quick check takes few steps."""
+        options = GatysOptions(str(self.folder / "vgg.pth"))
+        options.steps = None if self.depth >= 16 else 4
+        return self._baseline("gatys", None, gatys=options, size=256)
 
     def evaluation(self) -> Timed:
         """The whole command, loading included, with the two VGG losses and SSIM."""
@@ -138,7 +142,9 @@ class BenchJobs:
         return Timed(lambda: subprocess.run(command, check=True, capture_output=True), 1, "command")
 
     def _stylizer(self) -> Stylizer:
-        return Stylizer.from_pretrained(self.folder / "model.pth", None, self.device, self.dtype)
+        return Stylizer.from_pretrained(
+            self.folder / "model.pth", None, self.device, self.dtype, compile=self.compile
+        )
 
     def _batch(self, own_styles: bool) -> Timed:
         stylizer, pictures = self._stylizer(), _pictures()
@@ -151,7 +157,7 @@ class BenchJobs:
 
         return Timed(call, self.batch_size, "image")
 
-    def _baseline(self, method: MethodName, ckpt: Path | None, **options: Any) -> Timed:
+    def _baseline(self, method: str, ckpt: Path | None, **options: Any) -> Timed:
         stylizer = Stylizer.from_pretrained(
             ckpt, None, self.device, self.dtype, method=method, **options
         )
@@ -160,7 +166,12 @@ class BenchJobs:
 
     def _run_settings(self) -> dict[str, Any]:
         paths = {"data": [str(self.folder / "data")], "ckpt": str(self.folder / "model.pth")}
-        return paths | {"out_dir": "unused", "val_fraction": 0, "dtype": self.dtype}
+        return paths | {
+            "out_dir": "unused",
+            "val_fraction": 0,
+            "dtype": self.dtype,
+            "compile": self.compile,
+        }
 
     def _steps(self, trainer: Trainer[Any], pairs: int | None = None) -> Callable[[], object]:
         keep_freed_memory(all_of_it=trainer.device.type == "cpu")
@@ -174,6 +185,21 @@ class BenchJobs:
 
     def _precision_flags(self) -> list[str]:
         return [f"--device={self.device}", f"--dtype={self.dtype}"]
+
+
+def stand_in_model(depth: int) -> Stored:
+    """Random weights of the real shapes. A shallow model has a narrow tokenizer."""
+    torch.manual_seed(0)
+    model = StyleVAR(TransformerConfig(depth, 64 * depth, depth))
+    initialize(model, quick_start=True)
+    torch.nn.init.normal_(
+        model.head.weight, std=model.config.width**-0.5
+    )  # so that it has opinions
+    tokenizer = VQVAE(TokenizerConfig(width=160 if depth >= 16 else 32))
+    torch.nn.init.normal_(tokenizer.quantizer.codebook, std=0.1)
+    return Stored(
+        Network(model.config, model.state_dict()), Network(tokenizer.config, tokenizer.state_dict())
+    )
 
 
 def _picture(side: int) -> Image.Image:

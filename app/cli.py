@@ -8,7 +8,7 @@ from stylevar.utils.errors import run_command
 
 COMMANDS = {
     "stylize": ("stylize", "repaint a photograph in a reference image's style"),
-    "ui": ("ui", "the same in a web page on this machine"),
+    "ui": ("ui.server", "the same in a web page on this machine"),
     "download": ("download", "fetch the released checkpoints"),
     "prepare": ("train.prepare", "unpack, check, shrink and tokenize a data set"),
     "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
@@ -21,7 +21,19 @@ COMMANDS = {
     "train-decoder": ("train.train_decoder", "train the decoder of AdaIN, EFDM or a variant"),
     "eval": ("eval.eval_grpo", "score models and baselines, and make the paper's tables"),
     "generalize": ("generalize", "compare MixStyle and EFDMix on domains not trained on"),
+    "check": ("check", "try this machine, and write a report to paste into a bug"),
     "bench": ("bench", "time each job at the paper's size, on stand-in weights"),
+}
+_TO_SAVE_MEMORY = {
+    "stylize": "lower --batch_size, or --size for a baseline",
+    "prepare": "lower --workers, or tokenize with --device cpu",
+    "sft": "lower --micro_batch_size, or add --activation_checkpointing",
+    "grpo": "lower --micro_batch_size or --rollout_batch_size, or add --activation_checkpointing",
+    "eval": "lower --batch_size or --size",
+    **dict.fromkeys(["generalize", "bench"], "lower --batch_size"),
+    **dict.fromkeys(
+        ["train-tokenizer", "train-decoder", "train-upscaler", "polish"], "lower --micro_batch_size"
+    ),
 }
 
 
@@ -31,5 +43,6 @@ def main(argv: list[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    module = COMMANDS[parser.parse_args(argv[:1]).command][0]
-    run_command(lambda flags: importlib.import_module(f"stylevar.{module}").main(flags), argv[1:])
+    name = parser.parse_args(argv[:1]).command
+    module, advice = f"stylevar.{COMMANDS[name][0]}", _TO_SAVE_MEMORY.get(name)
+    run_command(lambda flags: importlib.import_module(module).main(flags), argv[1:], advice)

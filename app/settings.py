@@ -1,9 +1,9 @@
-"""The settings of one stylization. They need no PyTorch, so that `--help` is quick."""
+"""The settings of stylizing. They need no PyTorch, so that `--help` is quick."""
 
 from dataclasses import dataclass, field
 
-from stylevar.models.options import Controls
-from stylevar.utils.errors import require
+from stylevar.models.options import Controls, ModelOptions, check_method
+from stylevar.utils.errors import require, require_positive
 
 
 @dataclass
@@ -25,3 +25,42 @@ class Settings(Controls):
         weights = self.style_weights
         valid = not weights or (all(w >= 0 for w in weights) and 0 < sum(weights) < float("inf"))
         require(valid, f"style_weights must not be negative or all zero, not {weights}")
+
+
+@dataclass
+class StylizeConfig(ModelOptions, Settings):
+    """Repaint a photograph in a reference image's style."""
+
+    content: str = ""
+    """The photograph, or a folder of them."""
+    style: list[str] = field(
+        default_factory=list, metadata={"help": "A style image, several to mix, or a folder."}
+    )
+    out: str = ""
+    """The file to write; with a folder as input, the folder to write into."""
+    ckpt: str | None = None
+    """mini, sft, grpo or a path (for AdaIN and EFDM, the decoder). Unset: grpo if downloaded."""
+    method: str = "stylevar"
+    """stylevar, adain, efdm, adamean, adastd, hm, gatys or your module:name."""
+    seed: int = 0
+    """Decides the random draws."""
+    samples: int = 1
+    """Pictures per pair, with seeds from --seed up."""
+    mask: list[str] = field(
+        default_factory=list, metadata={"help": "One per style: white where it is to go."}
+    )
+    strip: bool = False
+    """Write a row of StyleVAR's pictures after each scale in place of the result."""
+    batch_size: int = 8
+    """Pictures painted together."""
+
+    def __post_init__(self) -> None:
+        ModelOptions.__post_init__(self)
+        Settings.__post_init__(self)
+        require(self.content and self.style and self.out, "give --content, --style and --out")
+        check_method(self.method)
+        require_positive(self, "samples", "batch_size")
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.samples)

@@ -1,6 +1,7 @@
 """`stylevar stylize` and `Stylizer`, as users call them."""
 
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 
 from stylevar import InputError, Stylizer, finish
 from stylevar.models.methods.stylevar import StyleVARMethod
-from stylevar.utils.images import load_square, luminance, to_tensor
+from stylevar.utils.images import load_square, luminance, squash, to_tensor
 
 CONTENT, STYLE = EXAMPLES / "content" / "chelsea.jpg", EXAMPLES / "style" / "church_at_auvers.jpg"
 OTHER_STYLE = EXAMPLES / "style" / "night_cafe.jpg"
@@ -140,18 +141,25 @@ def test_keep_colors_changes_only_the_luminance(mini):
 
 
 def test_enlarging_restores_edges_and_keeps_strokes():
-    content = load_square(CONTENT, 300)
-    truth = content.mean(0, keepdim=True) * torch.tensor([0.9, 0.6, 0.3])[:, None, None]
-    small = finish.resize(truth, (50, 50))
-    errors = [
-        (x - truth).square().mean()
-        for x in (finish.enlarge(small, content), finish.resize(small, (300, 300)))
-    ]
-    assert errors[0] < errors[1] / 3
-    strokes, flat = torch.rand(3, 50, 50) / 2 + 0.25, torch.full((3, 300, 300), 0.5)
-    assert torch.allclose(
-        finish.enlarge(strokes, flat), finish.resize(strokes, (300, 300)), atol=0.01
+    photograph = squash(Image.open(CONTENT), 300)
+    truth = (
+        to_tensor(photograph).mean(0, keepdim=True) * torch.tensor([0.9, 0.6, 0.3])[:, None, None]
     )
+    small = finish.resize(truth, (50, 50))
+    results = to_tensor(finish.compose(photograph, [small])), finish.resize(small, (300, 300))
+    errors = [(x - truth).square().mean() for x in results]
+    assert errors[0] < errors[1] / 3
+    strokes, flat = torch.rand(3, 50, 50) / 2 + 0.25, Image.new("RGB", (300, 300), "grey")
+    kept = to_tensor(finish.compose(flat, [strokes]))
+    assert torch.allclose(kept, finish.resize(strokes, (300, 300)), atol=0.01)
+
+
+def test_bands_leave_no_seam(monkeypatch):
+    photograph, painting = picture(0, (200, 150)), to_tensor(picture(1, (20, 20)))
+    masks = [picture(2).convert("L")]
+    whole = finish.compose(photograph, [painting], masks)
+    monkeypatch.setattr(finish, "_BAND_PIXELS", 7 * 200)
+    assert difference(finish.compose(photograph, [painting], masks), whole) < 0.001
 
 
 def test_samples_and_the_strip(mini, tmp_path):
@@ -245,3 +253,58 @@ def test_a_bad_file_in_a_folder_is_reported_after_the_rest(folders, tmp_path):
         message.count("0.jpg: not an image") == 2 and len(list((tmp_path / "out").iterdir())) == 8
     )
     assert "holds the inputs" in failure(*stylize(tmp_path / "in", **folders))
+
+
+def test_settings_that_do_nothing_say_so(tmp_path, caplog):
+    run(*stylize(tmp_path / "a.png", "--native", "--seed", 1))
+    assert not caplog.text
+    run(*stylize(tmp_path / "a.png", "--native", "--size", 64, "--seed", 1, "--temperature", 0))
+    assert "size has no effect" in caplog.text and "seed has no effect" in caplog.text
+    assert "ckpt/decodr: no such file" in failure(
+        *stylize(tmp_path / "a.png", "--method", "adain", "--ckpt", "ckpt/decodr")
+    )
+
+
+def test_a_folder_run_holds_only_some_styles_at_a_time(tiny, folders, tmp_path, monkeypatch):
+    encoded, original = [], StyleVARMethod.encode_style
+
+    def encode(self, image):
+        assert sum(reference() is not None for reference in encoded) <= 2
+        encoded.append(weakref.ref((result := original(self, image)).features))
+        return result
+
+    for seed in range(6):
+        picture(seed).save(folders["style"] / f"more{seed}.png")
+    monkeypatch.setattr(StyleVARMethod, "encode_style", encode)
+    monkeypatch.setattr("stylevar.folders._STYLES_HELD", 1)
+    run(*stylize(tmp_path / "out", "--ckpt", tiny, "--batch_size", 1, **folders))
+    assert len(encoded) == 8 and len(list((tmp_path / "out").iterdir())) == 32
+
+
+def test_tensors_arrays_and_lists_come_back_as_they_went_in(tiny):
+    stylizer, images = (
+        Stylizer.from_pretrained(tiny, dtype="float32"),
+        [picture(n) for n in range(4)],
+    )
+    wanted = [to_tensor(stylizer(images[n], images[n + 2])) for n in range(2)]
+    tensors = torch.stack(list(map(to_tensor, images)))
+    assert torch.equal(stylizer(tensors[0], tensors[2]), wanted[0])
+    assert torch.allclose(stylizer(tensors[:2], tensors[2:]), torch.stack(wanted), atol=0.005)
+    assert stylizer(tensors[:1].double().requires_grad_(), images[2]).dtype == torch.double
+    array = stylizer(np.asarray(images[0]), np.asarray(images[2]))
+    assert array.dtype == np.uint8 and torch.equal(to_tensor(array), wanted[0])
+    mixed = stylizer([images[0], tensors[1]], images[2])
+    assert [type(result) for result in mixed] == [Image.Image, torch.Tensor]
+    samples = stylizer(images[0], images[2], seed=3, samples=2)
+    assert len(samples) == 2 and difference(samples[1], stylizer(images[0], images[2], 4)) < 0.05
+    for content, style, keywords, cause in [
+        (tensors[0] * 255, images[0], {}, r"in \[0, 1\]"),
+        (tensors[0].permute(1, 2, 0), images[0], {}, "shaped"),
+        (tensors[0].byte(), images[0], {}, "floats"),
+        (tensors[0].numpy(), images[0], {}, "uint8"),
+        (tensors[:2], tensors[:3], {}, "1 or 2, not 3"),
+        (None, images[0], {}, "a path"),
+        (images[0], images[0], {"strenght": 1}, "strenght"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            stylizer(content, style, **keywords)
