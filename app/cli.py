@@ -12,7 +12,7 @@ COMMANDS = {
     "download": ("download", "fetch the released checkpoints"),
     "prepare": ("train.prepare", "unpack, check, shrink and tokenize a data set"),
     "train-tokenizer": ("train.train_tokenizer", "train the VQ-VAE on folders of images"),
-    "sft": ("train.train_sft", "stage 1: train the transformer by teacher forcing"),
+    "sft": ("train.train_sft", "stage 1: supervised fine-tuning of the transformer"),
     "grpo": ("train.train_grpo", "stage 2: fine-tune a LoRA adapter on a reward"),
     "polish": ("train.train_polish", "beyond the paper: train on the reward's gradient"),
     "train-upscaler": ("train.train_upscaler", "beyond the paper: train the second stage"),

@@ -77,13 +77,20 @@ class BlendedAttention(nn.Module):
     def _keys_and_values(self, target: Tensor, cache: KVCache | None) -> tuple[Tensor, Tensor]:
         """K and V. With a cache, the new ones are written to its end and all of it is returned."""
         keys, values = self.key_value(target).chunk(2, -1)
-        keys, values = self._by_head(keys), self._by_head(values + self.value_bias.to(values.dtype))
+        if self.key_value.bias is None:
+            values = values + self.value_bias.to(values.dtype)
+        keys, values = self._by_head(keys), self._by_head(values)
         keys = keys / _length(keys)
         if cache is None:
             return keys.to(values.dtype), values
         start = cache.keys.shape[2] - keys.shape[2]
         cache.keys[:, :, start:], cache.values[:, :, start:] = keys, values
         return cache
+
+    def fold_value_bias(self) -> None:
+        """For inference: let the product add the values' bias, which saves a kernel in each call."""
+        both = F.pad(self.value_bias, (len(self.value_bias), 0)).to(self.key_value.weight.dtype)
+        self.key_value.bias = nn.Parameter(both, requires_grad=False)
 
     def _by_head(self, tokens: Tensor) -> Tensor:
         return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)

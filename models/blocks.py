@@ -50,11 +50,12 @@ class Block(nn.Module):
         `streams` is (B, 1, tokens, C), and `style` is SiLU of the style vector, (B, 1, 1, C).
         `keep`, (B, 2), scales the two branches for drop path.
         """
-        gate1, gate2, scale1, scale2, shift1, shift2 = self.modulation(style).float().chunk(6, -1)
+        gates, scales, shifts = self.modulation(style).float().chunk(3, -1)
+        gate1, gate2 = gates.chunk(2, -1)
         if keep is not None:
             first, second = keep[:, None, None].chunk(2, -1)
             gate1, gate2 = gate1 * first, gate2 * second
-        norm1, norm2 = AdaptiveNorm(1 + scale1, shift1), AdaptiveNorm(1 + scale2, shift2)
+        norm1, norm2 = map(AdaptiveNorm, (1 + scales).chunk(2, -1), shifts.chunk(2, -1))
         return self.attn.queries(norm1(streams)[:, 0]), Modulation(norm1, gate1, norm2, gate2)
 
     def forward(

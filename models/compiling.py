@@ -22,6 +22,8 @@ def compile_networks(transformer: StyleVAR, tokenizer: VQVAE) -> None:
         assert isinstance(block, Block)
         block.forward = _compiled(block.forward)  # type: ignore[method-assign]
         block.prepare = _compiled(block.prepare)  # type: ignore[method-assign]
+    if transformer.levels.device.type == "cpu":
+        return  # there PyTorch's own GroupNorm is twice as fast as the compiled one
     for half in (tokenizer.encoder, tokenizer.decoder):
         half.forward = _compiled(half.forward)  # type: ignore[method-assign]
 

@@ -3,6 +3,7 @@
 import importlib
 import re
 import shlex
+from operator import attrgetter
 
 import pytest
 from helpers import ROOT, run
@@ -80,3 +81,14 @@ def test_python(code, tmp_path):
 def test_links(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_each_equation_of_the_table_leads_to_its_function():
+    table = re.findall(
+        r"\| `(\S+)\.py` \| `(\S+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8")
+    )
+    assert len(table) > 10
+    for file, name in table:
+        assert callable(
+            attrgetter(name)(importlib.import_module(f"stylevar.{file.replace('/', '.')}"))
+        )

@@ -130,7 +130,10 @@ def test_rows_with_one_label_are_averaged(tmp_path):
 
 def test_artfid_cfsd_and_csd_are_those_of_their_own_code(networks, tmp_path):
     """The numbers are what StyleID's `evaluation/` and CSD's model gave for these weights."""
-    flags = ["--networks.vgg", networks / "vgg19_features.pth", "--num", 3, "--images", "o"]
+    vgg = torch.load(networks / "vgg19_features.pth")
+    vgg["features.0.weight"] *= 10  # or the similarities are so faint that CFSD is rounding error
+    torch.save(vgg, "vgg.pth")
+    flags = ["--networks.vgg", "vgg.pth", "--num", 3, "--images", "o"]
     for name in ("art_inception", "alexnet", "csd"):
         torch.save(getattr(stand_ins, name)(), f"{name}.pth")
         flags += [f"--networks.{name}", f"{name}.pth"]
@@ -139,7 +142,7 @@ def test_artfid_cfsd_and_csd_are_those_of_their_own_code(networks, tmp_path):
         shutil.move(f"o/{index}.png", f"o/{index}_{index}.png")
     run(*grid(*flags, "--metrics", "artfid", "cfsd", "csd"))
     assert means(tmp_path)["o"] == pytest.approx(
-        {"artfid": 12.8467, "fid": 9.2118, "art_lpips": 0.25802, "cfsd": 8.695e-5, "csd": 0.39421},
+        {"artfid": 12.8467, "fid": 9.2118, "art_lpips": 0.25802, "cfsd": 0.9199, "csd": 0.39421},
         rel=5e-3,
     )
 

@@ -32,8 +32,12 @@ def test_the_gpu_budget_adds_to_the_cpus(stage):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/experiments/*")), ids=lambda p: p.stem)
 def test_the_experiments_configs_parse(path):
     trainers = {"train_grpo": GRPOConfig, "train_scratch": SFTConfig}
+    trainers |= {"train_finished_polish": PolishConfig, "train_finished_grpo": GRPOConfig}
     if path.stem in trainers:
-        flags = ["--config", str(path), "--data", "x", "--out_dir", "x"]
+        under = ["--config", str(ROOT / "configs/mini" / path.name.rpartition("_")[2])] * (
+            "finished" in path.stem
+        )
+        flags = [*under, "--config", str(path), "--data", "x", "--out_dir", "x"]
         assert parse_config(trainers[path.stem], flags, "x").val_fraction == 0.1
     else:
         config = parse_config(EvalConfig, ["--config", str(path)], "x")

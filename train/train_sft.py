@@ -1,4 +1,4 @@
-"""`stylevar sft`: stage 1, supervised fine-tuning by teacher forcing."""
+"""`stylevar sft`: stage 1, supervised fine-tuning, on each target's true earlier scales."""
 
 import math
 import random
@@ -33,7 +33,7 @@ TEACHERS = {"palette": transfer_palette, "texture": transfer_texture}
 
 @dataclass
 class SFTConfig(TransformerRunConfig):
-    """Train the transformer by teacher forcing. Without --ckpt it starts from scratch."""
+    """Train the transformer to predict its targets. Without --ckpt it starts from scratch."""
 
     model: ModelRequest = field(default_factory=ModelRequest)
     encoder_weights: str | None = RESNET18

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from stylevar.models.attention import Linear
+from stylevar.models.attention import BlendedAttention, Linear
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import Network, Stored, read_stored
 from stylevar.models.checkpoints.packing import pack
@@ -46,6 +46,9 @@ def build_pipeline(
     """Build the model in `stored`, which was read from `path`, with any adapter baked in."""
     assert stored.tokenizer is not None
     transformer = build_transformer(stored, path, device, dtype)
+    for layer in transformer.modules():
+        if isinstance(layer, BlendedAttention):
+            layer.fold_value_bias()
     if device.type == "cpu":
         pack(transformer, dtype)
     return Pipeline(transformer, build_tokenizer(stored.tokenizer, device, dtype), stored.sampling)
@@ -151,7 +154,7 @@ def _fill(
     lowered = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, heavy))
     placed = {}
     for name, tensor in weights:
-        precision = dtype if name.startswith(lowered) or "value_bias" in name else torch.float32
+        precision = dtype if name.startswith(lowered) else torch.float32
         placed[name] = tensor.to(
             device,
             precision if tensor.is_floating_point() else tensor.dtype,

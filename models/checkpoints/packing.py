@@ -11,18 +11,25 @@ from stylevar.models.attention import Linear
 from stylevar.models.stylevar import StyleVAR
 
 
+def _product(x: Tensor, packed: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+    fused = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, *fused)
+
+
+# The compiler cannot read packed weights, so it is given the product as one opaque operator.
+_opaque_product = torch.library.custom_op("stylevar::packed_linear", _product, mutates_args=())
+_opaque_product.register_fake(lambda x, packed, *_: x.new_empty(*x.shape[:-1], packed.shape[0]))
+
+
 class PackedLinear(nn.Module):
     def __init__(self, layer: nn.Linear, gelu: bool = False) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 256)
-        self.bias = layer.bias
-        self.fused: tuple[str, list[float], str] = (
-            ("gelu", [], "tanh") if gelu else ("none", [], "")
-        )
+        self.bias, self.gelu = layer.bias, gelu
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.packed.dtype)
-        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, *self.fused)
+        product = _opaque_product if torch.compiler.is_compiling() else _product
+        return product(x.to(self.packed.dtype), self.packed, self.bias, self.gelu)
 
 
 def pack(model: StyleVAR, dtype: torch.dtype) -> None:

@@ -132,12 +132,17 @@ def _line_searching_lbfgs(objective: Objective, start: Tensor, steps: int) -> Te
     return image.detach()
 
 
+class _Halt(Exception):
+    """Ends L-BFGS from inside one of its evaluations."""
+
+
 def _pyramid_lbfgs(objective: Objective, start: Tensor, steps: int) -> Tensor:
     """L-BFGS on a pyramid of corrections, which lets broad changes of colour come early.
 
-    It has no line search, so it bears bfloat16. If it overshoots, it starts again from its best.
+    Without a line search it gets further for its steps, and bears bfloat16. If it overshoots or
+    stalls, it starts again from its best picture, with one.
     """
-    best, lowest, left = start, math.inf, steps
+    best, lowest, left, search = start, math.inf, steps, None
 
     def evaluate() -> Tensor:
         nonlocal best, lowest, left
@@ -149,15 +154,16 @@ def _pyramid_lbfgs(objective: Objective, start: Tensor, steps: int) -> Tensor:
         loss = objective(image := origin + change)
         if (value := loss.item()) < lowest:
             best, lowest = image.detach(), value
-        if not value <= 10 * lowest:
-            raise OverflowError
+        if not left or not (search or value <= 10 * lowest):
+            raise _Halt
         loss.backward()
         return loss.detach()
 
     while left > 0:
         origin, sizes = best, [[side >> k for side in start.shape[2:]] for k in range(5)]
         levels = [start.new_zeros(1, 3, *size).requires_grad_() for size in sizes]
-        lbfgs = torch.optim.LBFGS(levels, 1, left, left, history_size=30)
-        with suppress(OverflowError):
+        lbfgs = torch.optim.LBFGS(levels, 1, left, left, history_size=30, line_search_fn=search)
+        with suppress(_Halt):
             lbfgs.step(evaluate)
+        search = "strong_wolfe"
     return best

@@ -98,15 +98,16 @@ class Quantizer(nn.Module):
     def nearest(self, vectors: Tensor) -> Tensor:
         """The index of the code nearest to each of `vectors`, (..., channels)."""
         with mixed_precision(vectors.device, torch.float32):
-            closeness = F.linear(vectors, 2 * self.codebook, -self.codebook.square().sum(1))
-        return closeness.max(-1).indices
+            lengths = self.codebook.square().sum(1)
+            distances = torch.addmm(lengths, vectors.flatten(0, -2), self.codebook.T, alpha=-2)
+        return distances.min(-1).indices.view(vectors.shape[:-1])
 
     def _contribution(self, codes: Tensor, scale: int) -> Tensor:
         """0.5 h + 0.5 conv(h), where h is the code vectors enlarged to the full side."""
         with mixed_precision(codes.device, torch.float32):
             enlarged = self.enlarge_matrix[:, self.scales.spans[scale]] @ codes
             smoothed = self.convs[self.scale_convs[scale]](self.to_maps(enlarged))
-            return 0.5 * (enlarged + smoothed.flatten(2).mT.reshape(enlarged.shape))
+            return enlarged.lerp(smoothed.flatten(2).mT.reshape(enlarged.shape), 0.5)
 
     def to_maps(self, sequences: Tensor) -> Tensor:
         """(..., side * side, channels) as channels-last maps, (N, channels, side, side)."""
