@@ -88,7 +88,7 @@ class BlendedAttention(nn.Module):
         return cache
 
     def fold_value_bias(self) -> None:
-        """For inference: let the product add the values' bias, which saves a kernel in each call."""
+        """For inference: let the product add the values' bias, which saves a kernel a call."""
         both = F.pad(self.value_bias, (len(self.value_bias), 0)).to(self.key_value.weight.dtype)
         self.key_value.bias = nn.Parameter(both, requires_grad=False)
 

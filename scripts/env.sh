@@ -6,7 +6,8 @@ ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 set_up_venv() {
     PYTHON="$ROOT/.venv/bin/python"
     local extras="${1:-}" stamp="$ROOT/.venv/installed${1:+-$1}" wanted
-    wanted="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/requirements.txt" "$ROOT/scripts/env.sh" | cksum)"
+    wanted="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/requirements.txt" | cksum)"
+    link_sources
     [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
     if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
         echo "error: StyleVAR needs python3 to be 3.11 or newer" >&2
@@ -14,14 +15,14 @@ set_up_venv() {
     fi
     [ -x "$ROOT/.venv/bin/pip" ] || python3 -m venv "$ROOT/.venv"
     (cd "$ROOT" && "$PYTHON" -m pip install --editable ".${extras:+[$extras]}")
-    # Editors and mypy cannot follow pyproject.toml's folder mapping, but they can follow links.
-    local links="$ROOT/.venv/links" folder
-    mkdir -p "$links/app" "$links/rest/stylevar"
-    ln -sfn "$ROOT/app" "$links/app/stylevar"
-    for folder in ckpt configs eval models train utils; do
-        ln -sfn "$ROOT/$folder" "$links/rest/stylevar/$folder"
-    done
     echo "$wanted" >"$stamp"
+}
+
+# Editors and mypy cannot follow the folder mapping in pyproject.toml, but they can follow links.
+link_sources() {
+    local links="$ROOT/.venv/links/stylevar"
+    rm -rf "$links" && mkdir -p "$links"
+    ln -s "$ROOT"/app/* "$ROOT"/{ckpt,configs,eval,models,train,utils} "$links"
 }
 
 # Use $PYTHON if it is set, else the active environment if it has StyleVAR, else .venv.

@@ -36,3 +36,10 @@ def test_a_format_1_exported_adapter_finds_its_base(tmp_path):
     stored = read_stored(tmp_path / "adapter.pth")
     assert stored.transformer and stored.tokenizer
     assert stored.adapter.base == read_stored(tmp_path / "model.pth").fingerprint()
+
+
+def test_the_bundled_weights_that_users_adapters_are_tied_to_never_change():
+    found = [
+        read_stored(ROOT / "ckpt/mini" / name).fingerprint() for name in ("sft.pth", "grpo.pth")
+    ]
+    assert found == ["68b8a001001a1144", "20bab5efbfd8aab0"]

@@ -306,3 +306,9 @@ def test_the_papers_blend_weights_follow_an_adapter_into_its_merge(tiny, triplet
         tmp_path / "m.pth",
     )
     assert read_stored(tmp_path / "m.pth").transformer.config.blend_weights == (0.1,) * 4
+
+
+def test_the_best_adapter_has_the_highest_reward(make_trainer):
+    trainer, batch = make_trainer()
+    metrics, score, _ = trainer.validate([batch])
+    assert score == -metrics["reward"] != 0

@@ -192,3 +192,28 @@ def test_attention_is_its_equation(seed):
         for i, (a, seen) in enumerate([(0.2, 1)] + [(0.9, 5)] * 4)
     ]
     assert_close(layer(target[None, None], queries, blend, None)[0, 0], torch.stack(wanted))
+
+
+def test_the_attention_temperature_stops_at_100():
+    layer = BlendedAttention(8, 2)
+    layer.log_temperature.data.fill_(10)
+    assert_close(layer.queries(torch.randn(1, 3, 8)).norm(dim=-1), torch.full((1, 2, 3), 100.0))
+
+
+def test_drop_path_drops_each_branch_by_its_own_factor():
+    block, streams, style = (
+        tiny_pipeline().transformer.blocks[0],
+        torch.randn(2, 1, 2, 16),
+        torch.randn(2, 1, 1, 16),
+    )
+    whole, dropped = (
+        block.prepare(streams, style, keep)[1] for keep in (None, torch.tensor([[0, 2.0]] * 2))
+    )
+    assert not dropped.attention_gate.any() and torch.equal(dropped.mlp_gate, 2 * whole.mlp_gate)
+
+
+def test_token_noise_is_in_units_of_the_residual():
+    quantizer, latent = tiny_pipeline().tokenizer.quantizer, torch.randn(50, 16, 4) / 10
+    noise, first = torch.randn(50, 30, 4), latent.mean(1, keepdim=True)
+    disturbed = first + first.square().mean(-1, keepdim=True).sqrt() * noise[:, :1]
+    assert torch.equal(quantizer.encode(latent, noise).tokens[:, :1], quantizer.nearest(disturbed))

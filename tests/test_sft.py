@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from stylevar.models.checkpoints.format import read_stored
 from stylevar.models.checkpoints.load import load_pipeline
+from stylevar.train.optim import OptimConfig, Optimizer
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
@@ -167,3 +168,29 @@ def test_drop_path_rises_with_depth_and_keeps_the_mean(tiny, triplets):
     factors = trainer_for(triplets, ckpt=str(tiny), drop_path=0.25)._drop_path(list(range(1000)))
     assert (factors == 0).float().mean((0, 2)).tolist() == pytest.approx([0, 0.25], abs=0.03)
     assert factors.mean().item() == pytest.approx(1, abs=0.02)
+
+
+def test_disturbed_inputs_get_the_labels_that_correct_them(tiny, triplets):
+    trainer = trainer_for(triplets, ckpt=str(tiny), token_noise=30)
+    examples = [trainer.train_set.load(index, index) for index in range(8)]
+    clean, noisy = (
+        trainer._teacher_forcing(examples, trainer.stack(examples), t) for t in (False, True)
+    )
+    assert not torch.equal(clean[0][:, 0], noisy[0][:, 0])
+    assert torch.equal(clean[1][:, 0], noisy[1][:, 0])  # nothing comes before the first scale
+
+
+def test_the_best_model_has_the_lowest_loss_on_the_last_scale(tiny, triplets):
+    trainer = trainer_for(triplets, ckpt=str(tiny))
+    metrics, score, _ = trainer.validate([[trainer.train_set.load(0, 0)]])
+    assert score == metrics["loss_last_scale"] != metrics["loss"]
+
+
+@pytest.mark.parametrize(("clip", "moved"), [(1, 1), (100, 5)])
+def test_the_mean_gradient_is_clipped(clip, moved):
+    layer = torch.nn.Linear(2, 1, bias=False)
+    layer.weight.data.zero_()
+    optimizer = Optimizer(layer, OptimConfig(clip=clip, method="sgd", weight_decay=0), World(CPU))
+    optimizer.accumulate([torch.tensor([3.0, 4.0])] * 2, lambda x: layer(x).sum())
+    assert optimizer.step(2, lr=1) == pytest.approx(5)
+    assert layer.weight.norm().item() == pytest.approx(moved, rel=1e-5)

@@ -54,7 +54,8 @@ def describe(device: torch.device, dtype: torch.dtype) -> str:
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{torch.get_num_threads()} CPU threads" if device.type == "cpu" else device.type
+    threads = torch.get_num_threads()
+    return f"{threads} CPU thread{'s' * (threads > 1)}" if device.type == "cpu" else device.type
 
 
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
