@@ -67,7 +67,9 @@ class FolderRun:
             return [source]
         holds_inputs = source.resolve() == self.out.resolve()
         require(not holds_inputs, f"{self.out}: holds the inputs; name another --out")
-        paths = find_images(source)
+        out = self.out.resolve()
+        nested = out.is_relative_to(source.resolve())
+        paths = [p for p in find_images(source) if not (nested and p.resolve().is_relative_to(out))]
         require(paths, f"{source}: holds no images")
         return paths
 

@@ -193,7 +193,7 @@ class Stylizer:
         styles = []
         for style in job.styles:
             sizes = [style.pixels, *style.for_upscaler[:1]]
-            pixels, *larger = (coral(own, job.content.pixels).clamp(0, 1) for own in sizes)
+            pixels, *larger = (coral(own, job.content.pixels.to(own)).clamp(0, 1) for own in sizes)
             styles.append(Picture(style.image, pixels, self.method.encode_style(pixels), larger))
         return dataclasses.replace(job, styles=styles)
 

@@ -25,7 +25,7 @@ from stylevar.utils.errors import InputError, require, run_command
 AnyMethod = Method[Any, Any]
 
 _PROTOCOLS = {
-    "content": "Held-out items have content images that no method here was trained on.",
+    "content": "Held-out items have content images that no method here is known to have seen.",
     "item": "Items are held out singly, so a method may have been trained on their content images.",
     "paper": "The paper's protocol: items come from whole folders, training items included, "
     "resizing is bilinear, and SSIM is zero-padded.",

@@ -20,7 +20,7 @@ from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import require
 from stylevar.utils.files import file_stamp
 from stylevar.utils.images import load_square, to_image
-from stylevar.utils.listing import RESULT_NAME, find_images, pair_name
+from stylevar.utils.listing import IMAGE_SUFFIXES, RESULT_NAME, find_files, pair_name
 from stylevar.utils.seeds import derive_seed
 
 UNCHANGED, HISTOGRAM = "Unchanged content", "Histogram matching"
@@ -95,7 +95,7 @@ class FolderRow:
     def __init__(self, folder: Path, items: Iterable[Item]) -> None:
         self.label, self.identity = folder.resolve().name, {"folder": str(folder)}
         by_name = defaultdict(list)
-        for path in find_images(folder):
+        for path in find_files(folder, IMAGE_SUFFIXES):
             stylized = RESULT_NAME.fullmatch(path.name)
             by_name[stylized["pair"] if stylized else path.stem].append(path)
         found = {

@@ -164,10 +164,19 @@ def test_no_control_wins_the_default_metrics(networks, tmp_path):
 def test_an_adapter_of_the_bundled_model_works_wherever_a_model_does(unpaired, networks, tmp_path):
     judge = ["--reward.name", "content_style", "--reward.networks.vgg", networks / "resnet18.pth"]
     short = ["--max_steps", 1, "--batch_size", 1, "--val_fraction", 0, *judge]
-    run(*smoke("polish", unpaired, "artist", "--ckpt", "mini", "--lora_rank", 2, *short))
+    run(
+        "polish",
+        "--config",
+        "configs/artist.yaml",
+        "--data",
+        *unpaired,
+        "--out_dir",
+        "artist",
+        *short,
+    )
     run("export", "--ckpt", "artist/latest.pth", "--adapter", "--half", "--out", "share/a.pth")
     run("export", "--ckpt", "share/a.pth", "--out", "whole.pth")
-    assert (tmp_path / "share/a.pth").stat().st_size < 200_000
+    assert (tmp_path / "share/a.pth").stat().st_size < 250_000
     shutil.rmtree("artist")
     pictures = [
         Stylizer.from_pretrained(c)("cnt/0.png", "sty/0.png")

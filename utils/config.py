@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from argparse import ArgumentError
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -78,6 +79,13 @@ def _with_home(value: Any) -> Any:
     return str(Path(value).expanduser()) if at_home else value
 
 
+def _packaged(name: str) -> str:
+    """Outside a checkout, `configs/NAME` is the file that was installed with the package."""
+    installed = Path(str(files("stylevar.configs")), name.removeprefix("configs/"))
+    stands_in = name.startswith("configs/") and not Path("configs").exists() and installed.is_file()
+    return str(installed) if stands_in else name
+
+
 def _check_file(path: Path) -> None:
     """Refuse what the parser would misread: another encoding than UTF-8, or a repeated key."""
     try:
@@ -115,7 +123,7 @@ def _rewritten(argv: list[str], types: dict[str, Any]) -> list[str]:
     for flag, *values in sorted(groups, key=lambda group: group[0] != "--config"):
         kind = types.get(flag)
         if flag == "--config" and values:
-            values[0] = _with_home(values[0])
+            values[0] = _packaged(_with_home(values[0]))
             if Path(values[0]).is_file():
                 _check_file(Path(values[0]))
         if values and get_origin(kind) is list:

@@ -76,7 +76,10 @@ def find_images(folder: Path) -> list[Path]:
         more = f" and {len(unread) - 20} more" if unread[20:] else ""
         notice(f"{folder}: passing over {names}{more}; save such images as JPEG, PNG or TIFF")
         paths = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
-    return [path for path in paths if not RESULT_NAME.fullmatch(path.name)] or paths
+    inputs = [path for path in paths if not RESULT_NAME.fullmatch(path.name)] or paths
+    if results := len(paths) - len(inputs):
+        notice(f"{folder}: passing over {results} images that are named as stylized results")
+    return inputs
 
 
 def pair_name(content: Path, style: Path) -> str:

@@ -120,6 +120,8 @@ def main(argv: list[str]) -> None:
     require(importlib.util.find_spec("flask"), "the page needs Flask: pip install 'flask>=3.1'")
     from werkzeug.serving import make_server
 
+    from stylevar.utils.device import describe, resolve
+
     try:
         listener = socket.create_server(("127.0.0.1", config.port))
     except OSError as error:
@@ -132,5 +134,6 @@ def main(argv: list[str]) -> None:
     with listener:
         app = make_app(config)
         server = make_server("127.0.0.1", config.port, app, threaded=True, fd=listener.fileno())
-        print(f"The page is at http://127.0.0.1:{config.port}. Ctrl-C stops it.", flush=True)
+        address, hardware = f"http://127.0.0.1:{config.port}", describe(*resolve(config))
+        print(f"The page is at {address} and paints on {hardware}. Ctrl-C stops it.", flush=True)
         server.serve_forever()

@@ -12,7 +12,7 @@ from stylevar.models.stylevar import StyleVAR
 
 
 def _product(x: Tensor, packed: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
-    fused = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    fused: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise(x, packed, bias, *fused)
 
 

@@ -72,7 +72,7 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
             def count() -> None:
                 bar.update()
                 if request.progress:
-                    request.progress(bar.n, steps)
+                    request.progress(int(bar.n), steps)
 
             objective = self._objective(request, beta, count, coarse=False)
             if not options.coarse_to_fine:

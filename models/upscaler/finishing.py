@@ -21,6 +21,8 @@ _CONTENT_SIZES = (512, 1024)
 
 class Finisher:
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        if device.type == "mps":  # which lacks some of its operators
+            device, dtype = torch.device("cpu"), torch.float32
         self.device, self.dtype = device, dtype
         self.network, self.splits = load_upscaler(catalog.locate_upscaler(name))
         self.network.to(device)
@@ -55,6 +57,7 @@ class Finisher:
         strength: float,
     ) -> Tensor:
         """Finish `painting`, (3, h, w), at the described content's size, in a mix of styles."""
+        painting = painting.to(self.device)
         each = [self.network.gather(painting[None], content, style) for style in styles]
         pixels, maps, vectors = zip(*each, strict=True)
         materials = Materials(
