@@ -163,14 +163,14 @@ def _method_notes(
         notes.append(
             f"StyleVAR uses the blend weights {', '.join(map(str, config.blend_weights))}."
         )
-    for method in methods:
+    for method, label in zip(methods, config.labels or [m.label for m in methods], strict=False):
         if method.fixed_size and method.size != size:
-            notes.append(f"{method.label} draws at {method.size} px and was resized.")
+            notes.append(f"{label} draws at {method.size} px and was resized.")
         if method.unusual and not (paper or config.blend_weights):
-            notes.append(f"{method.label} {method.unusual}.")
+            notes.append(f"{label} {method.unusual}.")
         if held_out:
             rule = (by if triplets else None, config.val_fraction, "coco_root" in roots)
-            notes += check_unrecorded(method.label, method.splits, *rule)
+            notes += check_unrecorded(label, method.splits, *rule)
     return notes
 
 

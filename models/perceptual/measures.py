@@ -233,7 +233,9 @@ class Measures:
 
     def _palette(self) -> Measure:
         def compare(images: Tensor, styles: Tensor) -> Tensor:
-            return (palettes(images) - palettes(styles)).abs().mean(1)
+            step = max(images.shape[-1] // 128, 1)  # sorting every pixel would outlast the networks
+            ours, theirs = (palettes(x[..., ::step, ::step]) for x in (images, styles))
+            return (ours - theirs).abs().mean(1)
 
         return Measure("palette", "Palette distance", compare, False, "style")
 
