@@ -66,7 +66,7 @@ class GatysOptions:
     backbone: str = VGG19
     """An ImageNet VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
     steps: int | None = None
-    """Evaluations of the loss. Unset: 165, a third of them at half size, or the paper's way 300."""
+    """Evaluations of the loss. Unset: 150, a third of them at half size, or the paper's way 300."""
     start: Literal["content", "noise"] = "content"
     """The image that the optimisation starts from."""
     alpha: float = 1.0

@@ -64,7 +64,7 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
 
     def _optimise(self, request: Request, beta: float) -> Tensor:
         options, content = self.options, request.content
-        steps = options.steps or (165 if options.coarse_to_fine else 300)
+        steps = options.steps or (150 if options.coarse_to_fine else 300)
         noise = 0.5 + 0.1 * torch.randn(content.shape, generator=generator(request.seed, "gatys"))
         image = content if options.start == "content" else noise.to(content)
         with tqdm(total=steps, desc="Gatys", leave=False, delay=1) as bar:
