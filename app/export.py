@@ -78,10 +78,12 @@ def _bake(stored: Stored, half: bool) -> None:
 def _keep_adapter(stored: Stored, bases: list[Path], half: bool) -> None:
     if (adapter := stored.adapter) is None:
         raise InputError("holds no LoRA adapter")
+    if bases:
+        base = read_stored(bases[0])
+        require(adapter.base == base.fingerprint(), f"was not trained on {bases[0]}")
     merged = stored.transformer and not stored.bases
     require(not merged, "has merged into its base during training; export it as a whole model")
     require(bases, "its base was not found; name it with --base")
-    require(adapter.base == read_stored(bases[0]).fingerprint(), f"was not trained on {bases[0]}")
     adapter.weights = _copied(adapter.weights.items(), half)
     adapter.base_name, adapter.base_path = bases[0].name, ""
     stored.transformer = stored.tokenizer = None
