@@ -69,7 +69,11 @@ def _choose_patches(wanted: Tensor, style: Tensor, flatness: Tensor, busyness: T
     distances.baddbmm_(jitter, F.normalize(by_patch).T.expand(len(jitter), -1, -1))
     chosen = distances.min(2).indices.view_as(flatness)
     columns = style.shape[3] - side + 1
-    return _CELL * torch.cat([chosen // columns, chosen % columns], 1)
+    corners = _CELL * torch.cat([chosen // columns, chosen % columns], 1)
+    # A flat area uses few patches, and if all lay on the grid, their marks would line up in rows.
+    nudges = _CELL * (torch.rand(corners.shape[1:], generator=draws).to(flatness) - 0.5)
+    last = corners.new_tensor([_CELL * (count - side) for count in style.shape[2:]])
+    return (corners + (flatness * nudges).long()).abs().minimum(last[:, None, None])
 
 
 def _evening_out(corners: Tensor, wanted: Tensor, style: Tensor, flatness: Tensor) -> Tensor:

@@ -66,7 +66,7 @@ class Finisher:
             weighted_sum(vectors, weights),
         )
         with mixed_precision(self.device, self.dtype):
-            picture = self.network.decoder(materials, painting.new_full((1,), strength))
+            picture = self.network.draw(materials, painting.new_full((1,), strength))
         # No more colour than twice the style's, so that a grey drawing gives a grey picture.
         allowed = 2 * weighted_sum([_colourfulness(style[0]) for style in styles], weights)
         share = (allowed / _colourfulness(picture).clamp_min(1e-6)).clamp_max(1)

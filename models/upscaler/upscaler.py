@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stylevar.models.baselines.color import match_covariance
@@ -14,8 +15,11 @@ from stylevar.models.upscaler.networks import Decoder, Encoder, Materials, Upsca
 from stylevar.utils.checkpoint import assign_weights, read_file
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import naming, require
+from stylevar.utils.images import roughness
 
 _RIDGE = 0.03  # the encoder's maps have a variance of about 1
+_BLANK = 2e-3  # the mean step between neighbouring pixels of a clear sky
+_FADE = 0.6
 
 
 class Upscaler(nn.Module):
@@ -49,7 +53,20 @@ class Upscaler(nn.Module):
     def forward(self, painting: Tensor, content: Tensor, style: Tensor) -> Tensor:
         """The finished pictures at the contents' size and the default strength."""
         materials = self.gather(painting, self.describe(content), self.describe(style))
-        return self.decoder(materials, painting.new_zeros(len(painting))).clamp(0, 1)
+        return self.draw(materials, painting.new_zeros(len(painting))).clamp(0, 1)
+
+    def draw(self, materials: Materials, strength: Tensor) -> Tensor:
+        """The decoder's pictures, with fainter strokes where the photograph is quite blank."""
+        pictures = self.decoder(materials, strength)
+        with mixed_precision(pictures.device, torch.float32):
+            guide, _, content = materials.pixels.split(3, 1)
+            blank = (-_blurred(roughness(content), 4) / _BLANK).exp()
+            return pictures.lerp(guide + _blurred(pictures - guide, 16), _FADE * blank)
+
+
+def _blurred(images: Tensor, cell: int) -> Tensor:
+    means = F.avg_pool2d(F.avg_pool2d(images, cell), 3, 1, 1, count_include_pad=False)
+    return F.interpolate(means, scale_factor=cell, mode="bilinear")
 
 
 def _match(maps: Tensor, style: Tensor, mean: Tensor) -> Tensor:
