@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from stylevar.models.baselines.sorting import sort_order, sorted_values
 from stylevar.models.options import Rule
 
 
@@ -36,23 +38,49 @@ def match_sorted(content: Tensor, style: Tensor) -> Tensor:
     The gradient is the identity. Ties keep their order of position, and a style of another size
     is read at the same quantiles.
     """
-    values = content.detach().flatten(2).contiguous()
-    ranked = style.flatten(2).contiguous().sort().values
+    values, ranked = _rows(content.detach()), sorted_values(_rows(style))
     count, available = values.shape[-1], ranked.shape[-1]
     if count != available:
         ranks = (2 * torch.arange(count, device=ranked.device) + 1) * available // (2 * count)
         ranked = ranked[..., ranks]
-    matched = torch.empty_like(values).scatter(-1, values.argsort(stable=True), ranked)
-    return matched.view(content.shape) + (content - content.detach())
+    return _replace(content, sort_order(values), ranked)
 
 
 def match_histogram(content: Tensor, style: Tensor) -> Tensor:
-    """scikit-image's histogram matching, in which ties stay tied. The gradient is the identity."""
-    from skimage.exposure import match_histograms
+    """Histogram matching as scikit-image does it, but for all channels at once. Ties stay tied.
 
-    pairs = zip(content.detach().cpu().numpy(), style.detach().cpu().numpy(), strict=True)
-    matched = [torch.from_numpy(match_histograms(a.T, b.T, channel_axis=-1).T) for a, b in pairs]
-    return torch.stack(matched).to(content) + (content - content.detach())
+    A value becomes the one below which the same share of the style lies, interpolated between the
+    style's distinct values. The gradient is the identity.
+    """
+    values, ranked = _rows(content.detach()), sorted_values(_rows(style.detach()))
+    order = sort_order(values)
+    place = _ties(values.gather(-1, order))[1] * (ranked.shape[-1] / values.shape[-1])
+    index = (place.ceil().long() - 1).clamp(0, ranked.shape[-1] - 1)
+    start, end = (bound.gather(-1, index) for bound in _ties(ranked))
+    below = ranked.gather(-1, (start.long() - 1).clamp_min(0))
+    share = ((place - start) / (end - start)).clamp(0, 1).to(ranked)
+    return _replace(content, order, below.lerp(ranked.gather(-1, index), share))
+
+
+def _rows(maps: Tensor) -> Tensor:
+    return maps.flatten(2).contiguous()
+
+
+def _ties(ranked: Tensor) -> tuple[Tensor, Tensor]:
+    """For each of a row's sorted values, how many are smaller, and how many are no larger."""
+    count = ranked.shape[-1]
+    starts = (ranked.diff() != 0) * torch.arange(1.0, count, device=ranked.device)
+    ends = starts.masked_fill(starts == 0, count)
+    return (
+        F.pad(starts, (1, 0)).cummax(-1).values,
+        F.pad(ends, (0, 1), value=count).flip(-1).cummin(-1).values.flip(-1),
+    )
+
+
+def _replace(content: Tensor, order: Tensor, ranked: Tensor) -> Tensor:
+    """Put `ranked` at the positions `order`, and pass the gradient on to `content` unchanged."""
+    matched = torch.empty_like(ranked).scatter_(-1, order, ranked).view(content.shape)
+    return matched + (content - content.detach()) if content.requires_grad else matched
 
 
 RULES: dict[Rule, Callable[[Tensor, Tensor], Tensor]] = {
