@@ -65,3 +65,14 @@ def networks(tmp_path_factory):
     torch.manual_seed(0)
     torch.save(torchvision.models.resnet18().state_dict(), folder / "resnet18.pth")
     return folder
+
+
+@pytest.fixture(scope="session")
+def stand_in_metrics(networks):
+    """Flags for a quick evaluation of two pairs with the default metrics of unpaired data."""
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(networks / "dino")
+    flags = ["--networks.dino", networks / "dino", "--networks.gram", networks / "resnet18.pth"]
+    return [*flags, "--num", 2, "--size", 64]

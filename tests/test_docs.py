@@ -1,12 +1,15 @@
-"""The documented commands: those on the examples are run, and the others' flags are parsed."""
+"""The documented commands: each is run where stand-ins allow it, and otherwise parsed."""
 
 import importlib
+import json
 import re
 import shlex
 from operator import attrgetter
 
 import pytest
-from helpers import ROOT, run
+import stand_ins
+import torch
+from helpers import EXAMPLES, ROOT, picture, run
 
 from stylevar.cli import COMMANDS
 from stylevar.utils.config import parse_config
@@ -26,10 +29,10 @@ SCRIPTS = {
 }
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     return [
         b
-        for page in PAGES
+        for page in pages
         for b in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
     ]
 
@@ -37,8 +40,8 @@ def blocks(language):
 FILES = {match[1]: code for code in blocks("python") if (match := re.match(r"# (\w+\.py)", code))}
 
 
-def commands():
-    text = "".join(blocks("bash")).replace("\\\n", " ")
+def commands(pages=PAGES):
+    text = "".join(blocks("bash", pages)).replace("\\\n", " ")
     for script, command in SCRIPTS.items():
         text = text.replace(script, command)
     lines = re.findall(r"\bstylevar (.*)", text)
@@ -69,6 +72,39 @@ def test_commands(argv, tmp_path, monkeypatch):
     )
     with pytest.raises(StopIteration):
         run(*argv)
+
+
+def test_the_artist_page_runs_from_top_to_bottom(unpaired, networks, stand_in_metrics, tmp_path):
+    names = {"photos": unpaired[0], "paintings": unpaired[1], "unseen_prints": EXAMPLES / "style"}
+    for name, folder in names.items():
+        (tmp_path / name).symlink_to(folder)
+    picture(0).save("photo.jpg")
+    picture(1).save("painting.jpg")
+    short = ["--max_steps", 1, "--batch_size", 1, "--val_items", 1]
+    short += ["--reward.networks.vgg", networks / "resnet18.pth"]
+    more = {"polish": short, "grpo": [*short, "--group_size", 2], "eval": stand_in_metrics}
+    for argv in commands([ROOT / "docs/artist.md"]):
+        run(*argv, *more.get(argv[0], []))
+    assert "After, upscaled" in (tmp_path / "eval_out/table.md").read_text("utf-8")
+    assert all(
+        (tmp_path / name).exists() for name in ("result.png", "artist.pth", "runs/artist-grpo")
+    )
+
+
+def test_the_grid_on_styleids_folders_runs(networks, stand_in_metrics, tmp_path):
+    (tmp_path / "StyleID/data").mkdir(parents=True)
+    for name, role in (("cnt", "content"), ("sty", "style")):
+        (tmp_path / "StyleID/data" / name).symlink_to(EXAMPLES / role)
+    flags = ["--ckpt", "mini", "--networks.vgg", networks / "vgg19_features.pth"]
+    flags += ["--adain_decoder", networks / "adain_decoder.pth"]
+    flags += ["--encoder", networks / "adain_vgg_normalised.pth"]
+    for name in ("art_inception", "alexnet"):
+        torch.save(getattr(stand_ins, name)(), f"{name}.pth")
+        flags += [f"--networks.{name}", f"{name}.pth"]
+    (argv,) = (argv for argv in commands([ROOT / "docs/evaluation.md"]) if "artfid" in argv)
+    run(*argv, *flags, *stand_in_metrics)
+    summary = json.loads((tmp_path / "eval_out/summary.json").read_text())
+    assert summary["means"]["StyleID"].keys() >= {"StyleVAR", "AdaIN"}
 
 
 @pytest.mark.parametrize("code", [c for c in blocks("python") if c not in FILES.values()], ids=len)

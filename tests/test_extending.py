@@ -8,7 +8,7 @@ import sys
 import pytest
 import stand_ins
 import torch
-from helpers import failure, picture, read_metrics, run, smoke
+from helpers import failure, picture, read_metrics, run, smoke, tensors_in
 from PIL import Image
 
 from stylevar import Stylizer
@@ -147,12 +147,8 @@ def test_artfid_cfsd_and_csd_are_those_of_their_own_code(networks, tmp_path):
     )
 
 
-def test_no_control_wins_the_default_metrics(networks, tmp_path):
-    import transformers
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained("dino")
-    run(*grid("--networks.dino", "dino", "--networks.gram", networks / "resnet18.pth", "--num", 2))
+def test_no_control_wins_the_default_metrics(stand_in_metrics, tmp_path):
+    run(*grid(*stand_in_metrics))
     scores = means(tmp_path)
     assert list(scores["Pixel blend"]) == ["transfer", "gram_ratio", "dino_patch", "palette"]
     assert scores["Histogram matching"]["gram_ratio"] == pytest.approx(1, abs=0.05)
@@ -176,7 +172,10 @@ def test_an_adapter_of_the_bundled_model_works_wherever_a_model_does(unpaired, n
     )
     run("export", "--ckpt", "artist/latest.pth", "--adapter", "--half", "--out", "share/a.pth")
     run("export", "--ckpt", "share/a.pth", "--out", "whole.pth")
-    assert (tmp_path / "share/a.pth").stat().st_size < 250_000
+    shared = tensors_in(torch.load("share/a.pth"))
+    assert {name.split("/")[1] for name in shared} == {"adapter", "codebook"}
+    assert {t.dtype for name, t in shared.items() if "adapter" in name} == {torch.float16}
+    assert round((tmp_path / "share/a.pth").stat().st_size / 1e6, 1) == 0.3  # as the manual says
     shutil.rmtree("artist")
     pictures = [
         Stylizer.from_pretrained(c)("cnt/0.png", "sty/0.png")
