@@ -42,11 +42,14 @@ def main(argv: list[str]) -> None:
     config = parse_config(ExportConfig, argv, "stylevar export")
     require(config.ckpt and config.out, "give --ckpt and --out")
     path, out = catalog.locate(config.ckpt), Path(config.out)
-    if "upscaler" in (contents := read_file(path)):
+    contents = read_file(path)
+    if networks := contents.keys() & {"upscaler", "decoder"}:
         check_model_output(out, [path], config.overwrite)
-        section = contents["upscaler"]
+        section = contents[networks.pop()]
         section["weights"] = _copied(section["weights"].items(), config.half)
-        write_checkpoint({"upscaler": section, "splits": contents["splits"]}, out)
+        write_checkpoint(
+            {k: contents[k] for k in ("upscaler", "decoder", "splits") if k in contents}, out
+        )
     else:
         _export_model(config, path, out)
     print(f"Wrote {out}")

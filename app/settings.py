@@ -39,7 +39,7 @@ class StylizeConfig(ModelOptions, Settings):
     out: str = ""
     """The file to write; with a folder as input, the folder to write into."""
     ckpt: str | None = None
-    """mini, sft, grpo or a path (for AdaIN and EFDM, the decoder). Unset: grpo if downloaded."""
+    """mini, sft, grpo or a path. Unset: grpo if downloaded. For AdaIN and EFDM, the decoder."""
     method: str = "stylevar"
     """stylevar, adain, efdm, adamean, adastd, hm, gatys or your module:name."""
     seed: int = 0

@@ -39,14 +39,17 @@ class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
     """Add Gatys."""
     method: list[str] = _list("More methods to add: any of `stylize`, or your module:name.")  # noqa: RUF009
     adain_decoder: str | None = None
-    """Unset: the published one."""
+    """mini or a path. Unset: the published one."""
     efdm_decoder: str | None = None
-    """Unset: AdaIN's, which the tables then say."""
+    """mini or a path. Unset: as for AdaIN, and the tables say if that is AdaIN's decoder."""
+    decoders: list[str] = _list(  # noqa: RUF009
+        "Files of train-decoder. Each adds the rule that it was trained for."
+    )
     upscaler: str = "none"
     """mini or a path: also score each checkpoint, and histogram matching, with this upscaler."""
     images: list[str] = _list("Folders of other systems' pictures to score.")  # noqa: RUF009
     labels: list[str] = _list(  # noqa: RUF009
-        "One for each checkpoint, method and folder, in order. Rows that share one are averaged."
+        "One for each checkpoint, method, decoder and folder. Rows that share one are averaged."
     )
     dataset_labels: list[str] = _list("One for each data set.")  # noqa: RUF009
     figure_rows: list[str] = _list(  # noqa: RUF009

@@ -11,6 +11,7 @@ from stylevar.eval.held_out import Seen, check_unrecorded
 from stylevar.eval.report import write_items, write_report
 from stylevar.eval.rows import CONTROLS, HISTOGRAM, UNCHANGED, ControlRow, FolderRow, MethodRow, Row
 from stylevar.eval.scoring import Result, Scorer
+from stylevar.models.baselines.decoder import trained_rule
 from stylevar.models.checkpoints import catalog
 from stylevar.models.methods.base import Method
 from stylevar.models.methods.function import FunctionMethod
@@ -83,7 +84,8 @@ def _load_methods(config: EvalConfig) -> list[AnyMethod]:
     decoders: dict[str, str | None] = dict.fromkeys(RULE_NAMES, config.adain_decoder)
     decoders["efdm"] = config.efdm_decoder or config.adain_decoder
     methods = [load_method("stylevar", ckpt, config) for ckpt in ckpts]
-    return methods + [load_method(n, decoders.get(n), config) for n in names if n != "stylevar"]
+    methods += [load_method(n, decoders.get(n), config) for n in names if n != "stylevar"]
+    return methods + [load_method(trained_rule(path), path, config) for path in config.decoders]
 
 
 def _load_measures(config: EvalConfig, benchmarks: list[Benchmark]) -> dict[str, Measure]:

@@ -77,6 +77,8 @@ class GatysOptions:
     """Weight of the total variation."""
     layer_weights: tuple[float, ...] | None = None
     """Weight of each of the five style layers, finest first. Unset: the backbone's own."""
+    content_layer: str | None = None
+    """Where the content is compared, such as conv2_2. Unset: conv4_2, or a ResNet's layer2."""
     coarse_to_fine: bool = True
     """Start at half size, and allow bfloat16. False is the paper's way: one size, in float32."""
 

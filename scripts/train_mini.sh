@@ -34,5 +34,10 @@ export_run grpo grpo --adapter
 train train-upscaler upscaler_encoder "$@"
 train train-upscaler upscaler --ckpt "$runs/upscaler_encoder/latest.pth" --painter "$runs/grpo.pth" "$@"
 export_run upscaler upscaler
+for rule in adain efdm; do
+    stylevar train-decoder --config configs/mini/decoder.yaml --rule "$rule" \
+        --data "$PHOTOS" "$PAINTINGS" --out_dir "$runs/$rule" "$@"
+    export_run "$rule" "$rule"
+done
 score --ckpt "$runs/sft.pth" "$runs/grpo.pth" --labels "Before GRPO" "After GRPO" \
     --upscaler "$runs/upscaler.pth" --size 256 --out_dir "$runs/scores"

@@ -14,11 +14,13 @@ from helpers import (
     smoke,
 )
 from PIL import Image
+from skimage.exposure import match_histograms
 from torch.testing import assert_close
 
 from stylevar import InputError, Stylizer
 from stylevar.models.baselines.color import coral, transfer_palette
 from stylevar.models.baselines.matching import RULES, match_histogram, match_sorted, rule_loss
+from stylevar.models.baselines.sorting import sort_order, sorted_values
 from stylevar.models.methods.base import Request
 from stylevar.models.methods.feature_matching import FeatureMatching
 from stylevar.models.methods.gatys import Gatys
@@ -81,6 +83,26 @@ def test_sort_matching_under_ties_and_other_sizes():
         2,
         2,
     ]
+
+
+def tied(seed, *shape):
+    """Values of both signs with many ties, among them both zeros."""
+    return (4 * torch.randn(shape, generator=torch.Generator().manual_seed(seed))).round() / 3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_fast_sort_is_pytorchs_stable_one(seed):
+    values = tied(seed, 2, 3, 1 + 40 * seed) * 10.0 ** (9 * seed - 18)
+    before, expected = values.clone(), values.sort(stable=True)
+    assert torch.equal(sort_order(values), expected.indices)
+    assert torch.equal(sorted_values(values), expected.values) and torch.equal(values, before)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_histogram_matching_is_scikit_images(seed):
+    content, style = tied(seed, 1, 3, 1 + seed, 7), tied(seed + 9, 1, 3, 6 - seed, 1 + 2 * seed)
+    expected = match_histograms(content[0].numpy().T, style[0].numpy().T, channel_axis=-1).T
+    assert_close(match_histogram(content, style)[0], torch.from_numpy(expected), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -155,6 +177,18 @@ def test_gatys_lowers_its_style_loss(networks, start, coarse_to_fine):
     assert torch.equal(result[0], method.transfer(content, style, 1, Controls())) == (
         start == "content"
     )
+
+
+def test_gatys_compares_the_content_at_the_chosen_layer(networks):
+    def error(layer):
+        backbone = str(networks / "vgg19_features.pth")
+        options = GatysOptions(backbone, 20, "noise", beta=0, smoothness=0, content_layer=layer)
+        content = load_square(picture(0), 32)[None]
+        return (Gatys(options, 32, CPU).transfer(content, content, 0, Controls()) - content).std()
+
+    assert error("conv1_1") < 0.02 < error("conv5_1")
+    with pytest.raises(InputError, match="content_layer must be one of conv1_1, relu1_1"):
+        error("conv9")
 
 
 @pytest.mark.parametrize("method", ["adain", "efdm", "hm", "gatys"])

@@ -7,6 +7,7 @@ from helpers import ROOT
 
 from stylevar.eval.config import EvalConfig
 from stylevar.train.optim import OptimConfig
+from stylevar.train.train_decoder import DecoderRunConfig
 from stylevar.train.train_grpo import GRPOConfig
 from stylevar.train.train_polish import PolishConfig
 from stylevar.train.train_sft import SFTConfig
@@ -33,15 +34,16 @@ def test_the_gpu_budget_adds_to_the_cpus(stage):
 def test_the_experiments_configs_parse(path):
     trainers = {"train_grpo": GRPOConfig, "train_scratch": SFTConfig}
     trainers |= {"train_finished_polish": PolishConfig, "train_finished_grpo": GRPOConfig}
+    trainers |= {"train_decoder": DecoderRunConfig}
     if path.stem in trainers:
         under = ["--config", str(ROOT / "configs/mini" / path.name.rpartition("_")[2])] * (
-            "finished" in path.stem
+            "finished" in path.stem or "decoder" in path.stem
         )
         flags = [*under, "--config", str(path), "--data", "x", "--out_dir", "x"]
         assert parse_config(trainers[path.stem], flags, "x").val_fraction == 0.1
     else:
         config = parse_config(EvalConfig, ["--config", str(path)], "x")
-        assert len(config.labels) == len(config.ckpt)
+        assert len(config.labels) == len(config.ckpt + config.method + config.decoders)
 
 
 def recipe(schema, name):
@@ -61,6 +63,7 @@ PLAIN = {
     "window": None,
     "bold": 0,
     "made_up": 0,
+    "wash": 0,
 }
 OPTIM = {
     "final_lr_ratio": 0.2,

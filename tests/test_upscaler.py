@@ -76,8 +76,8 @@ def test_both_halves_train_resume_and_paint(tiny, unpaired, networks, tmp_path, 
         shared = ["--network", networks / "vgg19_features.pth", "--painter", tiny]
         return smoke("train-upscaler", unpaired, tmp_path / out, *shared, *flags)
 
-    monkeypatch.setattr("stylevar.train.train_upscaler._ECHO_SPAN", 2)
-    monkeypatch.setattr("stylevar.train.train_upscaler._CALIBRATION_PAIRS", 4)
+    monkeypatch.setattr("stylevar.train.echoes._SPAN", 2)
+    monkeypatch.setattr("stylevar.train.calibration._PAIRS", 4)
     assert "--ckpt" in failure(*train("a"))
     run(
         *train(

@@ -1,18 +1,35 @@
 """`stylevar train-decoder`: the decoder of AdaIN, EFDM or a variant, on its own style loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from stylevar.models.baselines.decoder import DecoderConfig, make_decoder
+from stylevar.models.baselines.decoder import (
+    BalancedDecoder,
+    DecoderConfig,
+    balanced_features,
+    load_decoder,
+    make_decoder,
+    require_encoder,
+)
 from stylevar.models.baselines.matching import RULES, rule_loss
 from stylevar.models.options import ADAIN_ENCODER, Rule
-from stylevar.models.perceptual.backbone import load_backbone, squared_error
+from stylevar.models.perceptual.backbone import (
+    Backbone,
+    load_backbone,
+    relative_error,
+    squared_error,
+)
+from stylevar.models.perceptual.balanced import BalancedBackbone
+from stylevar.train.calibration import calibration_images
+from stylevar.train.echoes import Echoes
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
@@ -21,9 +38,10 @@ from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
 from stylevar.utils.data.identity import merged
+from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, run_command
+from stylevar.utils.errors import require, require_between, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
 
 
@@ -40,70 +58,151 @@ class DecoderRunConfig(RunConfig):
     size: int = 256
     """Side of the training images."""
     augment: Augment = field(default_factory=Augment)
+    style_augment: Augment | None = None
+    """For the styles, in place of `augment`."""
     style_weight: float = 10.0
     """Weight of the style loss; the content loss has 1."""
     identity_weight: float = 0.0
     """Weight of the pixel error in decoding a content's own features. Helps a short run."""
+    balanced: bool = False
+    """Beyond the papers: a loss for an ordinary ImageNet encoder, whose layers count alike."""
+    colour_weight: float = 2.0
+    """In that loss, the weight of the rule's own error on the pixels."""
+    echoes: int = 1
+    """Times that each batch's features are used, paired anew each time."""
+    ckpt: str | None = None
+    """A decoder to start from, of the same `encoder`, `width` and `balanced`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.size >= 32 and self.size % 8 == 0, "size must be a multiple of 8, from 32")
         require_between(self, 4, math.inf, "width")
-        require_between(self, 0, math.inf, "style_weight", "identity_weight")
+        require_between(self, 0, math.inf, "style_weight", "colour_weight", "identity_weight")
+        require_positive(self, "echoes")
+
+
+class Encoded(NamedTuple):
+    batch: Batch
+    content: Tensor  # at the deepest layer
+    style: list[Tensor]  # at each layer
 
 
 class DecoderTrainer(Trainer[Example]):
     def __init__(self, config: DecoderRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.config = config
-        preprocess = Preprocess(config.size, config.augment, config.augment)
+        preprocess = Preprocess(config.size, config.augment, config.style_augment or config.augment)
         self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
-        self.encoder = load_backbone(config.encoder)
-        known = fingerprint(self.encoder.state_dict())
+        backbone = load_backbone(config.encoder)
+        known = fingerprint(backbone.state_dict())
         self.identity["encoder weights"] = known
-        self.encoder.to(self.device)
-        channels = self._features(torch.zeros(1, 3, 32, 32, device=self.device))[-1].shape[1]
-        self.described = DecoderConfig(channels, config.width, config.rule, config.encoder, known)
-        self.decoder = make_decoder(self.described)
-        for layer in self.decoder[:-1]:
-            if isinstance(layer, nn.Conv2d):  # PyTorch's default fades out over nine plain layers
-                nn.init.kaiming_normal_(layer.weight)
+        start = self._stored_decoder(config.ckpt, backbone) if config.ckpt else None
+        backbone.to(self.device, self.dtype)
+        self.encoder: Callable[[Tensor], list[Tensor]] = partial(
+            backbone, names=backbone.layers.encoder
+        )
+        channels = self.encoder(torch.zeros(1, 3, 32, 32, device=self.device))[-1].shape[1]
+        self.gains = torch.ones(channels, 1, 1, device=self.device)
+        if config.balanced:
+            backbone.pad_by_reflection()
+            samples = calibration_images(self.train_set, config, self.device)
+            self.encoder = balanced = BalancedBackbone(backbone, samples)
+            self.gains = torch.cat([balanced.gains[-1], self.gains[:3]])
+        self.described = DecoderConfig(
+            len(self.gains),
+            config.width,
+            config.rule,
+            config.encoder,
+            known,
+            balanced=config.balanced,
+        )
+        self.decoder = start or self._new_decoder()
         self.optimizer = Optimizer(self.decoder.to(self.device), config.optim, world)
+        self.echoes = Echoes(config.echoes, self._encode)
+
+    def _new_decoder(self) -> nn.Sequential:
+        decoder = make_decoder(self.described)
+        *hidden, last = (layer for layer in decoder if isinstance(layer, nn.Conv2d))
+        for layer in hidden:  # PyTorch's default fades out over nine plain layers
+            nn.init.kaiming_normal_(layer.weight)
+        if isinstance(decoder, BalancedDecoder):
+            nn.init.normal_(last.weight, std=0.003)
+            # Sparse maps have a far larger variance than the colours.
+            decoder.gains.copy_(F.pad(self.gains.flatten()[:-3] / 4, (0, 3), value=12))
+        return decoder
+
+    def _stored_decoder(self, source: str, backbone: Backbone) -> nn.Sequential:
+        decoder, stored, path = load_decoder(source, self.config.rule)
+        require_encoder(stored, self.config.encoder, backbone, path)
+        for name in ("width", "balanced"):
+            value = getattr(stored, name)
+            require(value == getattr(self.config, name), f"{path}: needs --{name} {value}")
+        self.identity["starting weights"] = fingerprint(decoder.state_dict())
+        self.splits = stored.splits
+        return decoder.requires_grad_(True)
+
+    def batches(
+        self, loader: Loader[Example], config: RunConfig, first_step: int
+    ) -> Iterator[list[Example]]:
+        return self.echoes.batches(loader, config, first_step)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        return self.update_on_mean_loss(batch, self.measure, lr)
+        def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
+            return self._losses(self.echoes.prepared(examples), self.echoes.round(step))[0]
+
+        return self.update_on_mean_loss(batch, losses, lr)
+
+    def _encode(self, examples: Sequence[Example]) -> Encoded:
+        batch = Batch.stack(examples, self.device)
+        return Encoded(batch, self._features(batch.content)[-1], self._features(batch.style))
 
     def _features(self, images: Tensor) -> list[Tensor]:
-        with mixed_precision(self.device, self.dtype):
-            return [maps.float() for maps in self.encoder(images, self.encoder.layers.encoder)]
+        *early, deepest = (maps.float() for maps in self.encoder(images))
+        if self.config.balanced:
+            deepest = balanced_features(deepest, images, self.config.rule)
+        return [*early, deepest]
 
     def _decode(self, features: Tensor) -> Tensor:
+        features = (features / self.gains).contiguous(memory_format=torch.channels_last)
         with mixed_precision(self.device, self.dtype):
-            return self.decoder(features.contiguous(memory_format=torch.channels_last)).float()
+            return self.decoder(features).float()
 
-    def _losses(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        config = self.config
-        content, style = self._features(batch.content)[-1], self._features(batch.style)
-        matched = RULES[config.rule](content, style[-1])
+    def _losses(self, encoded: Encoded, shift: int = 0) -> tuple[dict[str, Tensor], Tensor]:
+        """The losses and the pictures. Each style gets the content `shift` places before it."""
+        config, (batch, content, style) = self.config, encoded
+        matched = RULES[config.rule](content.roll(shift, 0), style[-1])
         output = self._decode(matched)
         maps = self._features(output)
         by_layer = [rule_loss(config.rule, *pair) for pair in zip(maps, style, strict=True)]
-        losses = {
-            "content": squared_error(maps[-1], matched),
-            "style": torch.stack(by_layer).sum(0),
-        }
+        if config.balanced:
+            # Logarithms make a faint style count as much as a loud one.
+            losses = {
+                "content": relative_error(maps[-1], matched),
+                "style": (torch.stack(by_layer) + 0.01).log().mean(0),
+                "colour": (rule_loss(config.rule, output, batch.style) + 1e-4).sqrt(),
+                "overflow": (output - output.clamp(0, 1)).abs().mean((1, 2, 3)),
+            }
+        else:
+            losses = {
+                "content": squared_error(maps[-1], matched),
+                "style": torch.stack(by_layer).sum(0),
+            }
         losses["loss"] = losses["content"] + config.style_weight * losses["style"]
+        if config.balanced:
+            losses["loss"] = (
+                losses["loss"] + config.colour_weight * losses["colour"] + losses["overflow"]
+            )
         if config.identity_weight:
             losses["identity"] = (self._decode(content) - batch.content).abs().mean((1, 2, 3))
             losses["loss"] = losses["loss"] + config.identity_weight * losses["identity"]
         return losses, output
 
     def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
-        return self._losses(Batch.stack(samples, self.device))[0]
+        return self._losses(self._encode(samples))[0]
 
     def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
-        batch = Batch.stack(samples, self.device)
-        output = self._losses(batch)[1]
+        encoded = self._encode(samples)
+        batch, output = encoded.batch, self._losses(encoded)[1]
         return labelled_grid({"content": batch.content, "style": batch.style, "output": output})
 
     def export(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`stylevar train-upscaler`: first the upscaler's encoder, and in a second run its decoder."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,8 @@ from stylevar.models.perceptual.backbone import load_backbone, squared_error
 from stylevar.models.perceptual.balanced import BalancedBackbone
 from stylevar.models.upscaler.networks import Materials, UpscalerConfig
 from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
+from stylevar.train.calibration import both_images, calibration_images
+from stylevar.train.echoes import Echoes
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
@@ -25,15 +26,12 @@ from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
 from stylevar.utils.data.identity import merged
-from stylevar.utils.data.loader import Loader, Unreadable
+from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_positive, run_command
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.seeds import generator
-
-_CALIBRATION_PAIRS = 48
-_ECHO_SPAN = 32
 
 
 @dataclass
@@ -79,16 +77,10 @@ class UpscalerTrainer(Trainer[Example]):
             self.model = Upscaler(config.model)
         trained = self.model.to(self.device).requires_grad_(False).get_submodule(config.part)
         self.optimizer = Optimizer(trained.requires_grad_(True), config.optim, world)
-        unreadable = Unreadable(len(self.train_set.names), config.max_unreadable)
-        loader = Loader(self.train_set, World(self.device), config.workers, unreadable)
-        self.samples = list(map(self._images, filter(None, loader.fixed(4, _CALIBRATION_PAIRS))))
+        self.samples = calibration_images(self.train_set, config, self.device)
         backbone = load_backbone(config.network).to(self.device, self.dtype)
         require("VGG" in backbone.kind, f"{config.network}: is not a VGG")
         self.network = BalancedBackbone(backbone, self.samples)
-
-    def _images(self, examples: Sequence[Example]) -> Tensor:
-        batch = Batch.stack(examples, self.device)
-        return torch.cat([batch.content, batch.style])
 
     def export(self) -> dict[str, Any]:
         section = model_section(self.model.config, self.model.state_dict())
@@ -112,7 +104,7 @@ class EncoderTrainer(UpscalerTrainer):
         return self.update_on_mean_loss(batch, self.measure, lr)
 
     def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
-        images = self._images(samples)
+        images = both_images(samples, self.device)
         with mixed_precision(self.device, self.dtype):
             levels = zip(self.model.encoder(images), self.network(images)[1:], strict=True)
             errors = {
@@ -138,27 +130,18 @@ class DecoderTrainer(UpscalerTrainer):
     def __init__(self, config: UpscalerRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.painter = load_pipeline(config.painter, None, self.device, self.dtype)
-        self.prepared: dict[tuple[int, ...], tuple[Materials, Targets]] = {}
+        self.echoes = Echoes(config.echoes, self._prepare)
 
     def batches(
         self, loader: Loader[Example], config: RunConfig, first_step: int
     ) -> Iterator[list[Example]]:
-        """Each span of batches comes `echoes` times over."""
-        spans, skipped = divmod(first_step, _ECHO_SPAN * self.config.echoes)
-        fresh = super().batches(loader, config, spans * _ECHO_SPAN)
-        while True:
-            self.prepared.clear()
-            yield from (list(itertools.islice(fresh, _ECHO_SPAN)) * self.config.echoes)[skipped:]
-            skipped = 0
+        return self.echoes.batches(loader, config, first_step)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
         def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
-            seeds = tuple(example.seed for example in examples)
-            if seeds not in self.prepared:
-                self.prepared[seeds] = self._prepare(examples)
-            draws = [torch.rand((), generator=generator(seed, step)) for seed in seeds]
+            draws = [torch.rand((), generator=generator(item.seed, step)) for item in examples]
             strength = 2 * torch.stack(draws).to(self.device) - 1
-            return self._losses(*self.prepared[seeds], strength)[0]
+            return self._losses(*self.echoes.prepared(examples), strength)[0]
 
         return self.update_on_mean_loss(batch, losses, lr)
 

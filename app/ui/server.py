@@ -26,9 +26,9 @@ class UIConfig(ModelOptions):
     ckpt: str | None = None
     """mini, sft, grpo or a path. Unset: grpo if it has been downloaded, else mini."""
     adain_decoder: str | None = None
-    """Unset: the published one."""
+    """mini or a path. Unset: the published one."""
     efdm_decoder: str | None = None
-    """Unset: AdaIN's, which the page then says."""
+    """mini or a path. Unset: as for AdaIN, and the page says if that is AdaIN's decoder."""
     port: int = 7860
     """The port to listen on."""
 

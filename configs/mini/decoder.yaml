@@ -1,15 +1,17 @@
-# A small decoder for VGG-16's features, for machines without the published files.
+# The bundled decoders of AdaIN and EFDM, for VGG-16's features. Choose the rule with --rule.
 encoder: timm/vgg16.tv_in1k
-width: 128
-size: 64
-augment: {crop: 0.3, flip: true, recolor: 0.3}
-style_weight: 2
-identity_weight: 100
-epochs: 24
+balanced: true
+width: 160
+size: 96
+augment: {window: [0.2, 0.8], flip: true, brightness: 0.25, recolor: 0.15}
+style_augment: {window: [0.25, 0.9], flip: true, brightness: 0.1, recolor: 0.35, bold: 0.35, made_up: 0.15, wash: 0.15}
+style_weight: 0.8
+echoes: 4
+epochs: 80
 batch_size: 4
-micro_batch_size: 4
-optim: {lr: 7.0e-4, schedule: cosine, final_lr_ratio: 0.02, warmup_steps: 50, weight_decay: 0, clip: 50}
+optim: {lr: 2.5e-4, muon_ratio: 12, schedule: linear, drop_at: 0.4, final_lr_ratio: 0, warmup_steps: 30, weight_decay: 0, clip: 20.0}
 val_fraction: 0.1
-val_every: 1000
-save_every: 250
+val_items: 32
+val_every: 1024
+save_every: 256
 workers: 1

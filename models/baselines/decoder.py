@@ -5,12 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from stylevar.models.options import ADAIN_DECODER, ADAIN_ENCODER
-from stylevar.utils.checkpoint import VERSION_KEY, assign_weights, bare_weights, read_file
-from stylevar.utils.errors import naming, require
+from stylevar.models.checkpoints import catalog
+from stylevar.models.options import ADAIN_DECODER, ADAIN_ENCODER, Rule
+from stylevar.models.perceptual.backbone import Backbone
+from stylevar.utils.checkpoint import (
+    VERSION_KEY,
+    assign_weights,
+    bare_weights,
+    fingerprint,
+    read_file,
+)
+from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.hub import find_weights, is_copy_of
+from stylevar.utils.seeds import generator
+
+# Brightness, red against green, and yellow against blue. The rows are orthonormal.
+_OPPONENTS = ((0.5774, 0.5774, 0.5774), (0.7071, -0.7071, 0.0), (0.4082, 0.4082, -0.8165))
 
 
 @dataclass
@@ -23,6 +36,31 @@ class DecoderConfig:
     encoder: str = ADAIN_ENCODER
     encoder_fingerprint: str | None = None
     splits: list[dict[str, Any]] = field(default_factory=list)
+    balanced: bool = False  # its encoder pads by reflection, and it is a `BalancedDecoder`
+
+
+class BalancedDecoder(nn.Sequential):
+    """For an ordinary ImageNet encoder, whose filters differ in scale and say little of colour.
+
+    It reads the maps of `balanced_features`, and paints on top of the colours that it finds there.
+    """
+
+    def __init__(self, channels: int, *layers: nn.Module) -> None:
+        super().__init__(*layers)
+        self.gains = nn.Buffer(torch.ones(channels))
+
+    def forward(self, input: Tensor) -> Tensor:
+        colours = F.conv2d(input[:, -3:], input.new_tensor(_OPPONENTS).T[..., None, None])
+        ground = F.interpolate(colours, scale_factor=8, mode="bilinear")
+        return 0.5 + ground + super().forward(input * self.gains[:, None, None])
+
+
+def balanced_features(maps: Tensor, images: Tensor, rule: Rule) -> Tensor:
+    """Add three channels, which a rule matches like any other: the mean colour of each cell."""
+    if rule == "efdm":  # ties that went by position would put stripes along the bottom edge
+        maps = maps + 1e-5 * torch.rand(maps.shape[1:], generator=generator("ties")).to(maps)
+    cells = F.adaptive_avg_pool2d(images - 0.5, (maps.shape[2], maps.shape[3]))
+    return torch.cat([maps, F.conv2d(cells, cells.new_tensor(_OPPONENTS)[..., None, None])], 1)
 
 
 def make_decoder(config: DecoderConfig) -> nn.Sequential:
@@ -36,12 +74,12 @@ def make_decoder(config: DecoderConfig) -> nn.Sequential:
         for width in widths:
             layers.extend([nn.ReflectionPad2d(1), nn.Conv2d(channels, width, 3), nn.ReLU(True)])
             channels = width
-    return layers[:-1]
+    return BalancedDecoder(config.channels, *layers[:-1]) if config.balanced else layers[:-1]
 
 
-def load_decoder(source: str) -> tuple[nn.Sequential, DecoderConfig, Path]:
-    """A file of `stylevar train-decoder`, or a bare state dict such as the published ones."""
-    path = find_weights(source) if "://" in source else Path(source).expanduser()
+def load_decoder(source: str, rule: Rule) -> tuple[nn.Sequential, DecoderConfig, Path]:
+    """`mini`'s decoder for `rule`, a file of `stylevar train-decoder`, or a bare state dict."""
+    path = find_weights(source) if "://" in source else catalog.locate_decoder(source, rule)
     contents = read_file(path)
     contents = contents if VERSION_KEY in contents else dict(bare_weights(contents))
     with naming(path):
@@ -50,9 +88,24 @@ def load_decoder(source: str) -> tuple[nn.Sequential, DecoderConfig, Path]:
             section = contents["decoder"]
             config, weights = DecoderConfig(**section["config"]), section["weights"]
         else:  # nothing in such a file tells one rule's decoder from another's
-            rule = "adain" if is_copy_of(source, ADAIN_DECODER) else None
-            config, weights = DecoderConfig(rule=rule), contents
+            known = "adain" if is_copy_of(source, ADAIN_DECODER) else None
+            config, weights = DecoderConfig(rule=known), contents
         with torch.device("meta"):
             decoder = make_decoder(config)
         assign_weights(decoder, weights)
     return decoder.eval().requires_grad_(False), config, path
+
+
+def trained_rule(source: str) -> str:
+    rule = load_decoder(source, "adain")[1].rule
+    if rule is None:
+        raise InputError(f"{source}: does not record which rule it was trained for")
+    return rule
+
+
+def require_encoder(config: DecoderConfig, name: str, encoder: Backbone, decoder: Path) -> None:
+    if config.encoder_fingerprint:
+        fits = config.encoder_fingerprint == fingerprint(encoder.state_dict())
+    else:  # published decoders give nonsense after torchvision's VGG
+        fits = encoder.kind == "normalised VGG"
+    require(fits, f"{name}: is not the encoder that {decoder} was trained for")

@@ -49,6 +49,12 @@ def locate_upscaler(name: str) -> Path:
     return _PACKAGED / "mini" / "upscaler.pth" if name == "mini" else Path(name).expanduser()
 
 
+def locate_decoder(name: str, rule: str) -> Path:
+    """`mini` has two decoders. Histogram matching takes EFDM's, and the other rules AdaIN's."""
+    own = "efdm.pth" if rule in ("efdm", "hm") else "adain.pth"
+    return _PACKAGED / "mini" / own if name == "mini" else Path(name).expanduser()
+
+
 def is_bundled(path: Path) -> bool:
     return path.resolve().parent == (_PACKAGED / "mini").resolve()
 

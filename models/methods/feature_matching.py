@@ -7,13 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stylevar.models.baselines.decoder import load_decoder
+from stylevar.models.baselines.decoder import (
+    BalancedDecoder,
+    balanced_features,
+    load_decoder,
+    require_encoder,
+)
 from stylevar.models.baselines.matching import RULES
+from stylevar.models.checkpoints import catalog
 from stylevar.models.methods.base import Method, Request, style_share, weighted_sum
 from stylevar.models.options import ADAIN_ENCODER, Controls, Rule
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.utils.checkpoint import fingerprint
-from stylevar.utils.errors import require
 from stylevar.utils.hub import is_copy_of
 
 TITLES = {"adain": "AdaIN", "efdm": "EFDM", "adamean": "AdaMean", "adastd": "AdaStd", "hm": "HM"}
@@ -30,15 +35,13 @@ class FeatureMatching(Method[Tensor, Tensor]):
         dtype: torch.dtype,
     ) -> None:
         self.rule, self.size, self.device, self.dtype = rule, size, device, dtype
-        self.decoder, config, path = load_decoder(decoder)
+        self.decoder, config, path = load_decoder(decoder, rule)
         encoder, self.splits = encoder or config.encoder, config.splits
         self.encoder = load_backbone(encoder)
         self.fingerprints = [fingerprint(m.state_dict()) for m in (self.encoder, self.decoder)]
-        if config.encoder_fingerprint:
-            fits = config.encoder_fingerprint == self.fingerprints[0]
-        else:  # published decoders give nonsense after torchvision's VGG
-            fits = self.encoder.kind == "normalised VGG"
-        require(fits, f"{encoder}: is not the encoder that {path} was trained for")
+        require_encoder(config, encoder, self.encoder, path)
+        if config.balanced:
+            self.encoder.pad_by_reflection()
         for network in (self.encoder, self.decoder):
             network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         notes = [] if is_copy_of(encoder, ADAIN_ENCODER) else [f"encoder {Path(encoder).name}"]
@@ -47,7 +50,7 @@ class FeatureMatching(Method[Tensor, Tensor]):
         elif config.rule != rule:
             notes.append(f"{TITLES[config.rule]}'s decoder")
         elif config.encoder_fingerprint:
-            notes.append("retrained decoder")
+            notes.append("bundled decoder" if catalog.is_bundled(path) else "retrained decoder")
         self.label = TITLES[rule] + (f" ({', '.join(notes)})" if notes else "")
 
     def uses_seed(self, controls: Controls) -> bool:
@@ -59,7 +62,9 @@ class FeatureMatching(Method[Tensor, Tensor]):
         return {"encoder": encoder, "decoder": decoder, **details}
 
     def encode_content(self, image: Tensor) -> Tensor:
-        return self.encoder(image, self.encoder.layers.encoder[-1:])[0].float()
+        maps = self.encoder(image, self.encoder.layers.encoder[-1:])[0].float()
+        balanced = isinstance(self.decoder, BalancedDecoder)
+        return balanced_features(maps, image, self.rule) if balanced else maps
 
     def encode_style(self, image: Tensor) -> Tensor:
         return self.encode_content(image)

@@ -15,6 +15,7 @@ from stylevar.models.methods.base import Method, Request, weighted_sum
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, load_backbone, relative_error
 from stylevar.utils.checkpoint import fingerprint
+from stylevar.utils.errors import require
 from stylevar.utils.seeds import generator
 
 Objective = Callable[[Tensor], Tensor]
@@ -40,6 +41,8 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
         self.weights = fingerprint(self.backbone.state_dict())
         self.backbone.to(device, self.dtype)
         self.layer_weights = options.layer_weights or self.backbone.layers.style_weights
+        known, asked = dict(self.backbone.stack.named_children()), options.content_layer
+        require(asked in (None, *known), f"content_layer must be one of {', '.join(known)}")
         self.label = f"Gatys ({self.backbone.kind})"
 
     def identity(self) -> dict[str, Any]:
@@ -95,8 +98,12 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
         by_layer = zip(*(style[coarse] for style in request.styles), strict=True)
         grams = [weighted_sum(own, request.weights) for own in by_layer]
         terms = zip(layers.style, self.layer_weights[coarse:], grams, strict=False)
-        style = {name: (weight / sum(self.layer_weights), g) for name, weight, g in terms if weight}
-        layer = layers.coarse_content if coarse else layers.content
+        style = {
+            name: (weight / sum(self.layer_weights), g)
+            for name, weight, g in terms
+            if weight * beta
+        }
+        layer = options.content_layer or (layers.coarse_content if coarse else layers.content)
         wanted = self.backbone(_halved(request.content) if coarse else request.content, [layer])[0]
 
         def objective(image: Tensor) -> Tensor:

@@ -61,6 +61,12 @@ class Backbone(nn.Module):
                 break
         return [maps[name] for name in names]
 
+    def pad_by_reflection(self) -> None:
+        """Zero padding draws a frame in every map, which sways the statistics of a small crop."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d) and any(layer.padding):
+                layer.padding_mode = "reflect"
+
 
 def imagenet_normalise(images: Tensor) -> Tensor:
     return normalise(images, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

@@ -34,10 +34,12 @@ class Augment:
     """Share of the images that get more contrast. Some of them are inverted, and some made grey."""
     made_up: float = 0.0
     """Share of the images that are replaced by made-up line art, hatching, flat colour or dots."""
+    wash: float = 0.0
+    """Share of the images that are mixed with white, black or one flat colour."""
 
     def __post_init__(self) -> None:
         require_between(self, 0, 45, "rotation")
-        require_between(self, 0, 1, "brightness", "recolor", "bold", "made_up")
+        require_between(self, 0, 1, "brightness", "recolor", "bold", "made_up", "wash")
         require_between(self, 0.01, 1, "crop")
         low, high = self.window or (1, 1)
         require(0 < low <= high <= 1, f"window must rise from above 0 to 1 at most: {self.window}")
@@ -61,6 +63,8 @@ class Augment:
             pixels = _recolor(pixels, rng)
         if self.bold and rng.random() < self.bold:
             pixels = _embolden(pixels, rng)
+        if self.wash and rng.random() < self.wash:
+            pixels = _wash(pixels, rng)
         gain = 1 + rng.uniform(-self.brightness, self.brightness)
         return torch.from_numpy((pixels * gain).clip(0, 1))
 
@@ -89,3 +93,9 @@ def _embolden(pixels: np.ndarray, rng: random.Random) -> np.ndarray:
     mean = pixels.mean()
     pixels = (pixels - mean) * rng.uniform(1, 2.4) + mean + rng.uniform(0, 0.25)
     return 1 - pixels if rng.random() < 0.25 else pixels
+
+
+def _wash(pixels: np.ndarray, rng: random.Random) -> np.ndarray:
+    colour = rng.choice([[1.0] * 3, [0.0] * 3, [rng.random() for _ in range(3)]])
+    flat = np.array(colour, np.float32)[:, None, None]
+    return flat + rng.uniform(0.15, 0.7) * (pixels - rng.choice([flat, pixels.mean()]))
