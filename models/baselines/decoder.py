@@ -92,7 +92,7 @@ def load_decoder(source: str, rule: Rule) -> tuple[nn.Sequential, DecoderConfig,
             config, weights = DecoderConfig(rule=known), contents
         with torch.device("meta"):
             decoder = make_decoder(config)
-        assign_weights(decoder, weights)
+        assign_weights(decoder, {k: t.to(torch.float32, copy=True) for k, t in weights.items()})
     return decoder.eval().requires_grad_(False), config, path
 
 
