@@ -23,7 +23,7 @@ from stylevar.models.baselines.matching import RULES, match_histogram, match_sor
 from stylevar.models.baselines.sorting import sort_order, sorted_values
 from stylevar.models.methods.base import Request
 from stylevar.models.methods.feature_matching import FeatureMatching
-from stylevar.models.methods.gatys import Gatys
+from stylevar.models.methods.gatys import Gatys, _pyramid_lbfgs
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, relative_error
 from stylevar.utils.images import load_square
@@ -177,6 +177,14 @@ def test_gatys_lowers_its_style_loss(networks, start, coarse_to_fine):
     assert torch.equal(result[0], method.transfer(content, style, 1, Controls())) == (
         start == "content"
     )
+
+
+def test_gatys_goes_on_when_rounding_hides_its_first_step():
+    def rounded(image):
+        exact = (image - 1).square().sum()
+        return exact + ((exact / 5000).round() * 5000 - exact).detach()
+
+    assert (_pyramid_lbfgs(rounded, torch.zeros(1, 3, 128, 128), 12) - 1).abs().mean() < 0.3
 
 
 def test_gatys_compares_the_content_at_the_chosen_layer(networks):

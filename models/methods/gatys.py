@@ -169,7 +169,9 @@ def _pyramid_lbfgs(objective: Objective, start: Tensor, steps: int) -> Tensor:
     while left > 0:
         origin, sizes = best, [[side >> k for side in start.shape[2:]] for k in range(5)]
         levels = [start.new_zeros(1, 3, *size).requires_grad_() for size in sizes]
-        lbfgs = torch.optim.LBFGS(levels, 1, left, left, history_size=30, line_search_fn=search)
+        # The first step is so short that bfloat16 may show no change, which must not end the run.
+        tolerance = 1e-9 if search else 0
+        lbfgs = torch.optim.LBFGS(levels, 1, left, left, 1e-7, tolerance, 30, search)
         with suppress(_Halt):
             lbfgs.step(evaluate)
         search = "strong_wolfe"
