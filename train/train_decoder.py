@@ -69,7 +69,7 @@ class DecoderRunConfig(RunConfig):
     colour_weight: float = 2.0
     """In that loss, the weight of the rule's own error on the pixels."""
     echoes: int = 1
-    """Times that each batch's features are used, paired anew each time."""
+    """Times that each batch's features are used, paired anew within each micro-batch."""
     ckpt: str | None = None
     """A decoder to start from, of the same `encoder`, `width` and `balanced`."""
 
