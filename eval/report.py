@@ -104,4 +104,4 @@ def _summary_csv(means: Means, keys: list[str]) -> str:
 
 def _column(measure: Measure) -> Column:
     title = f"{measure.title} ({measure.substitute})" if measure.substitute else measure.title
-    return Column(measure.key, title, measure.higher_is_better)
+    return Column(measure.key, title, measure.higher_is_better, measure.is_ratio)

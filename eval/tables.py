@@ -18,6 +18,7 @@ class Column:
     key: str
     title: str
     higher_is_better: bool
+    is_ratio: bool = False
 
     @property
     def heading(self) -> str:
@@ -45,9 +46,15 @@ def markdown(
     def table(rows: Iterable[Sequence[str]]) -> str:
         return markdown_table(["Data set", "Method"], titles, rows)
 
-    def intervals(benchmark: str, label: str, metrics: dict[str, Estimate]) -> list[str]:
-        found = (metrics.get(column.key) for column in columns)
-        cells = [_interval(estimate) if estimate else "" for estimate in found]
+    def intervals(
+        benchmark: str, label: str, metrics: dict[str, Estimate], ratio_mark: str = ""
+    ) -> list[str]:
+        cells = [
+            _interval(metrics[column.key], ratio_mark * column.is_ratio)
+            if column.key in metrics
+            else ""
+            for column in columns
+        ]
         return [markdown_text(benchmark), label, *cells]
 
     main = (
@@ -58,7 +65,7 @@ def markdown(
         intervals(b, markdown_text(m), metrics) for b in means for m, metrics in means[b].items()
     )
     paired = (
-        intervals(b, f"{markdown_text(method)} minus {markdown_text(baseline)}", metrics)
+        intervals(b, f"{markdown_text(method)} against {markdown_text(baseline)}", metrics, "x")
         for b in differences
         for (method, baseline), metrics in differences[b].items()
     )
@@ -66,7 +73,8 @@ def markdown(
     parts += ["## Means with 95% intervals", table(spread)]
     parts += ["## Paired differences with 95% intervals", table(paired)]
     parts += [
-        "A ratio has a geometric mean, and is compared by dividing, so 1 means no difference."
+        "A cell is the first method's value minus the second's. A cell marked x is for a ratio, "
+        "which has a geometric mean: it is the first divided by the second, so 1x is no difference."
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -133,9 +141,9 @@ def _rows(
             yield "" if place else benchmark, method, cells
 
 
-def _interval(estimate: Estimate) -> str:
+def _interval(estimate: Estimate, mark: str) -> str:
     ends = [_number(end) for end in (estimate.low, estimate.high) if end is not None]
-    return _number(estimate.mean) + (f" [{', '.join(ends)}]" if ends else "")
+    return _number(estimate.mean) + mark + (f" [{', '.join(ends)}]" if ends else "")
 
 
 def _number(value: float) -> str:

@@ -200,6 +200,14 @@ def test_intervals_cover_the_true_mean():
     )
 
 
+def test_the_paired_table_tells_quotients_from_differences():
+    columns = [tables.Column("r", "R", False, is_ratio=True), tables.Column("d", "D", True)]
+    found = dict.fromkeys("rd", Estimate(0.5, 0.25, 0.75, 9))
+    text = tables.markdown({"set": {"a": found}}, {"set": {("b", "a"): found}}, columns, [])
+    assert "| b against a | 0.5000x [0.2500, 0.7500] | 0.5000 [0.2500, 0.7500] |" in text
+    assert text.count("0.5000x") == 1
+
+
 def test_ranking_and_escaping():
     name = r"=a|b_&%$#{\x} *猫*"
     values = {name: 0.3, "second": 0.2, "tie": 0.20001, "last": 0.1, UNCHANGED: 1.0}
