@@ -4,12 +4,11 @@ import dataclasses
 import functools
 import itertools
 import os
-import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
-from stylevar.eval.tables import csv_text, markdown_table, markdown_text
+from stylevar.eval.accuracy import Score, write_tables
 from stylevar.train.loop import train
 from stylevar.train.train_classifier import (
     ClassifierConfig,
@@ -23,7 +22,6 @@ from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.domains import Domains, LabelledSet, find_domains
 from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.errors import require, require_positive
-from stylevar.utils.files import write_text
 
 
 @dataclass
@@ -47,16 +45,6 @@ class GeneralizeConfig(ClassifierConfig):
         require(int(os.environ.get("WORLD_SIZE", 1)) == 1, "run generalize without torchrun")
 
 
-class Score(NamedTuple):
-    """One run's accuracy on one domain that it was not trained on, in percent."""
-
-    method: str
-    domain: str  # the one that was left out, or the single source
-    seed: int
-    target: str
-    accuracy: float
-
-
 def main(argv: list[str]) -> None:
     config = parse_config(GeneralizeConfig, argv, "stylevar generalize")
     domains = find_domains(Path(config.data[0]))
@@ -66,7 +54,7 @@ def main(argv: list[str]) -> None:
         for seed, domain, method in itertools.product(seeds, domains.items, config.methods)
         for score in _train_and_test(config, domains, method, domain, seed)
     ]
-    print(_write_tables(config, scores))
+    print(write_tables(Path(config.out_dir), config.protocol, scores))
 
 
 def _train_and_test(
@@ -88,39 +76,5 @@ def _train_and_test(
         loader = Loader(images, trainer.world, config.workers, unreadable)
         metrics = trainer.validate(loader.fixed(config.micro_batch_size, len(images.names))).metrics
         scores.append(Score(method, domain, seed, target, 100 * metrics["accuracy"]))
+        print(f"{folder}: {metrics['accuracy']:.1%} on {target}", flush=True)
     return scores
-
-
-def _write_tables(config: GeneralizeConfig, scores: list[Score]) -> str:
-    """Write `runs.csv`, `summary.csv` and `table.md`, and return the last."""
-    domains = list(dict.fromkeys(score.domain for score in scores))
-    summary, table = [], []
-    for method in dict.fromkeys(config.methods):
-        own = [score for score in scores if score.method == method]
-        columns = [(name, [s for s in own if s.domain == name]) for name in domains]
-        cells = []
-        for name, part in [*columns, ("mean", own)]:
-            by_seed = [
-                statistics.fmean(s.accuracy for s in part if s.seed == seed)
-                for seed in sorted({s.seed for s in part})
-            ]
-            mean = statistics.fmean(by_seed)
-            spread = statistics.stdev(by_seed) if by_seed[1:] else None
-            summary.append([method, config.protocol, name, mean, spread, len(by_seed)])
-            cells.append(f"{mean:.1f}" + ("" if spread is None else f" ± {spread:.1f}"))
-        table.append([method, *cells])
-    role = "the only source" if config.protocol == "single_source" else "the one left out"
-    markdown = (
-        markdown_table(["Method"], [*map(markdown_text, domains), "Mean"], table)
-        + f"\n\nAccuracy on unseen domains, in percent; a column's domain is {role}. "
-        + (
-            f"Mean and standard deviation of {config.seeds} seeds.\n"
-            if config.seeds > 1
-            else "One seed.\n"
-        )
-    )
-    header = ["method", "protocol", "domain", "accuracy", "std", "seeds"]
-    write_text(Path(config.out_dir, "runs.csv"), csv_text([Score._fields, *scores]))
-    write_text(Path(config.out_dir, "summary.csv"), csv_text([header, *summary]))
-    write_text(Path(config.out_dir, "table.md"), markdown)
-    return markdown

@@ -1,12 +1,13 @@
-"""Means, bootstrap intervals and paired differences."""
+"""Means, their intervals and paired differences."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from stylevar.eval.scoring import Result
 from stylevar.models.perceptual.measures import Measure
@@ -39,6 +40,21 @@ def estimate(values: Iterable[float], of_logs: bool = False) -> Estimate:
     found = [float(sample.mean()), *np.percentile(resampled.mean(1), [2.5, 97.5]).tolist()]
     mean, low, high = map(math.exp, found) if of_logs else found
     return Estimate(mean, low, high, len(sample))
+
+
+def estimate_over_seeds(groups: Sequence[Sequence[float]]) -> Estimate:
+    """The mean of fixed groups, such as domains, that each hold one value for each seed.
+
+    There are too few seeds to resample, and some groups are noisier, so it is Welch's t interval.
+    """
+    values = np.array(groups, float)
+    mean, seeds = float(values.mean()), values.shape[1]
+    if seeds == 1:
+        return Estimate(mean, None, None, values.size)
+    shares = values.var(1, ddof=1) / seeds / len(values) ** 2
+    freedom = (seeds - 1) * shares.sum() ** 2 / (shares**2).sum() if shares.any() else 1
+    margin = float(stdtrit(freedom, 0.975) * math.sqrt(shares.sum()))
+    return Estimate(mean, mean - margin, mean + margin, values.size)
 
 
 def summarize(results: list[Result], measures: Mapping[str, Measure]) -> tuple[Means, Differences]:

@@ -3,10 +3,13 @@
 import csv
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from helpers import failure, make_domains, picture, read_metrics, run, smoke, tensors_in
 
+from stylevar.eval.accuracy import Score, write_tables
+from stylevar.eval.summary import estimate_over_seeds
 from stylevar.models.baselines.mixing import EFDMix, MixStyle
 from stylevar.utils.checkpoint import read_file
 
@@ -97,6 +100,37 @@ def test_every_method_is_trained_and_tabled(data, tmp_path):
     assert summary[0]["domain"] == "'=photo" and r"sketch\|s" in (out / "table.md").read_text()
     none, mixstyle, efdmix = (weights(out, f"art/{m}-0") for m in ("none", "mixstyle", "efdmix"))
     assert not same(none, mixstyle) and not same(mixstyle, efdmix)
+
+
+def test_a_lead_is_paired_by_domain_and_seed(tmp_path):
+    gains = {("a", 0): 1, ("b", 1): 6, ("a", 1): 3, ("b", 0): 4}
+    scores = [
+        Score(method, domain, seed, domain, 40 + 30 * seed + share * gain)
+        for (domain, seed), gain in gains.items()
+        for method, share in (("none", 0), ("efdmix", 1))
+    ]
+    # The standard error is sqrt(1/2), and t is 4.3027 with two degrees of freedom.
+    assert "| efdmix minus none | +3.5 | [+0.5, +6.5] |" in write_tables(tmp_path, "x", scores)
+    (row,) = rows(tmp_path / "differences.csv")
+    assert float(row["high"]) == pytest.approx(3.5 + 4.3027 * 0.5**0.5, abs=1e-4)
+    single = [score for score in scores if score.seed == 0]
+    assert "| +2.5 | needs two seeds |" in write_tables(tmp_path, "x", single)
+    assert "minus" not in write_tables(tmp_path, "x", scores[::2])
+    assert not rows(tmp_path / "differences.csv")
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+@pytest.mark.parametrize("noise", [(1, 1, 1, 1), (1, 1, 0.3, 3)])
+def test_intervals_over_seeds_cover_the_true_mean(seeds, noise):
+    means, stds = np.array([[0], [10], [-4], [2]]), np.array(noise)[:, None]
+    draws = np.random.default_rng(0).normal(means, stds, (1000, 4, seeds))
+    covered = np.mean([found.low <= 2 <= found.high for found in map(estimate_over_seeds, draws)])
+    assert 0.92 < covered < 0.995
+
+
+def test_seeds_that_agree_give_an_interval_of_no_width():
+    found = estimate_over_seeds([[1, 1], [3, 3]])
+    assert (found.low, found.mean, found.high) == (2, 2, 2)
 
 
 def test_a_single_source_is_tested_on_each_other_domain(data, tmp_path):
