@@ -31,6 +31,7 @@ JOBS = (
     "one_style",
     "sft",
     "grpo",
+    "grpo_fast",
     "adain",
     "efdm",
     "gatys",
@@ -69,8 +70,9 @@ def main(argv: list[str]) -> None:
         print(line, flush=True)
 
 
-def measure_jobs(config: BenchConfig) -> Iterator[str]:
-    """The lines of a Markdown table."""
+def measure_jobs(config: BenchConfig, medians: dict[str, float] | None = None) -> Iterator[str]:
+    """The lines of a Markdown table. Each job's median seconds also go into `medians`."""
+    medians = {} if medians is None else medians
     device, dtype = resolve(config)
     rate = _matrix_rate(device, dtype)
     model = f"Depth {config.depth}" + ", compiled," * config.compile
@@ -82,7 +84,8 @@ def measure_jobs(config: BenchConfig) -> Iterator[str]:
         bench_jobs = BenchJobs(Path(folder), *sizes, config.device, config.dtype, config.compile)
         _in_new_process(bench_jobs.write_stand_ins)
         for job in config.jobs:
-            yield _in_new_process(_measure, bench_jobs, job, config.repeats, rate)
+            row, medians[job] = _in_new_process(_measure, bench_jobs, job, config.repeats, rate)
+            yield row
 
 
 def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
@@ -91,8 +94,8 @@ def _in_new_process(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
-def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> str:
-    """A row of the table."""
+def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> tuple[str, float]:
+    """A row of the table, and its median."""
     device = pick_device(bench_jobs.device)
     keep_freed_memory()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -110,7 +113,7 @@ def _measure(bench_jobs: BenchJobs, job: str, repeats: int, rate: float) -> str:
     share = f"{flops / median / rate:.0%}" if flops else ""
     spread = f"{min(seconds):.3g} to {max(seconds):.3g}"
     peak = _peak_bytes(device) / 1e9
-    return f"| {job}, per {unit} | {median:.3g} | {spread} | {peak:.1f} | {share} |"
+    return f"| {job}, per {unit} | {median:.3g} | {spread} | {peak:.1f} | {share} |", median
 
 
 def _linear_flops(x: torch.Size, weight: torch.Size, *_: object, **__: object) -> int:

@@ -1,11 +1,13 @@
 """The jobs that `stylevar bench` times, and the stand-in weights and images that they run on."""
 
+import dataclasses
 import itertools
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ import torchvision
 from PIL import Image
 
 from stylevar.eval import eval_grpo
+from stylevar.jobs import Job
 from stylevar.models.baselines.decoder import DecoderConfig, make_decoder
 from stylevar.models.checkpoints.format import Network, Stored
 from stylevar.models.initialize import initialize
@@ -23,13 +26,14 @@ from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.settings import Settings
-from stylevar.stylizer import Job, Stylizer
+from stylevar.stylizer import Stylizer
 from stylevar.train.grpo.reward import RewardConfig
 from stylevar.train.train_grpo import GRPOConfig, GRPOTrainer
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.train.trainer import Trainer
 from stylevar.utils.allocator import keep_freed_memory
 from stylevar.utils.checkpoint import fingerprint, model_section, write_checkpoint, write_file
+from stylevar.utils.config import Config, parse_config
 from stylevar.utils.data.datasets import Preprocess, open_pairs
 from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import pick_device
@@ -94,13 +98,17 @@ class BenchJobs:
         config = SFTConfig(**self._run_settings())
         return Timed(self._steps(SFTTrainer(config, self._world())), self.batch_size, "sample")
 
-    def grpo(self) -> Timed:
+    def grpo(self, recipe: str = "grpo") -> Timed:
         """With a pixel reward, so that no reward network's time is counted."""
-        config = GRPOConfig(
-            **self._run_settings(), group_size=self.group_size, reward=RewardConfig("l1")
+        changes: dict[str, Any] = {"group_size": self.group_size, "reward": RewardConfig("l1")}
+        config = dataclasses.replace(
+            packaged_recipe(GRPOConfig, recipe), **self._run_settings(), **changes
         )
         trainer = GRPOTrainer(config, self._world())
         return Timed(self._steps(trainer, pairs=1), self.group_size, "rollout")
+
+    def grpo_fast(self) -> Timed:
+        return self.grpo("grpo_fast")
 
     def adain(self) -> Timed:
         return self._baseline("adain", self.folder / "decoder.pth")
@@ -185,6 +193,12 @@ class BenchJobs:
 
     def _precision_flags(self) -> list[str]:
         return [f"--device={self.device}", f"--dtype={self.dtype}"]
+
+
+def packaged_recipe(schema: type[Config], name: str) -> Config:
+    """The settings in `configs/NAME.yaml`."""
+    path = files("stylevar.configs") / f"{name}.yaml"
+    return parse_config(schema, ["--config", str(path), "--data", "unused"], name)
 
 
 def stand_in_model(depth: int) -> Stored:

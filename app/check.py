@@ -10,18 +10,23 @@ import torch
 from torch import Tensor
 
 from stylevar.bench import BenchConfig, measure_jobs
-from stylevar.bench_jobs import stand_in_model
+from stylevar.bench_jobs import packaged_recipe, stand_in_model
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.load import build_pipeline
+from stylevar.models.compiling import CompilerError
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.sampling import Sampling
+from stylevar.train.train_grpo import GRPOConfig
+from stylevar.train.train_sft import SFTConfig
 from stylevar.utils.config import Hardware, parse_config
 from stylevar.utils.device import describe, resolve, unusable_card
 from stylevar.utils.errors import first_line, require, require_positive
-from stylevar.utils.files import write_text
+from stylevar.utils.files import check_output, write_text
 from stylevar.utils.seeds import generator
 
 _MAX_KL = 0.02
+_TITLE = "# StyleVAR check"
+_PAPERS_TRIPLETS = 267_710
 
 
 @dataclass
@@ -47,7 +52,8 @@ def main(argv: list[str]) -> None:
         ("Speed and memory", _speed),
     ]
     resolve(config)
-    lines, failed = ["# StyleVAR check"], []
+    _check_out(Path(config.out))
+    lines, failed = [_TITLE], []
     for title, part in parts:
         lines.append(f"\n## {title}\n")
         print(lines[-1])
@@ -62,6 +68,14 @@ def main(argv: list[str]) -> None:
     write_text(Path(config.out), "\n".join(lines).replace(str(Path.home()), "~") + "\n")
     print(f"\nWrote {config.out}")
     require(not failed, f"the check failed in: {'; '.join(failed)}")
+
+
+def _check_out(out: Path) -> None:
+    check_output(out, [])
+    if out.exists():
+        with out.open("rb") as file:
+            is_report = file.read(len(_TITLE)) in (_TITLE.encode(), b"")
+        require(is_report, f"{out}: exists and is not an earlier report; name another --out")
 
 
 def _machine(config: CheckConfig) -> Iterator[str]:
@@ -93,7 +107,12 @@ def _agreement(config: CheckConfig) -> Iterator[str]:
         pipeline = build_pipeline(stored, Path("stand-in"), place, precision)
         if compiled:
             pipeline.compile()
-        own, log_probs = _decode_and_score(pipeline, images, tokens)
+        try:
+            own, log_probs = _decode_and_score(pipeline, images, tokens)
+        except CompilerError as error:
+            config.compile = False
+            yield f"- Going on without the compiled path: {error}"
+            return
         if wanted is None or tokens is None:
             wanted, tokens = log_probs, own
             continue
@@ -121,16 +140,26 @@ def _decode_and_score(
 
 
 def _speed(config: CheckConfig) -> Iterator[str]:
-    on_card = resolve(config)[0].type == "cuda"
-    depth, batch, group = (
-        config.depth or (20 if on_card else 2),
-        4 if on_card else 2,
-        16 if on_card else 2,
-    )
-    runs = [(["image", "sft", "grpo"], False)] + [(["image"], True)] * config.compile
+    on_card, medians = resolve(config)[0].type == "cuda", dict[str, float]()
+    depth = config.depth or (20 if on_card else 2)
+    repeats, batch, group = (3, 4, 16) if on_card else (1, 2, 4)
+    runs = [(["image", "sft", "grpo", "grpo_fast"], False)] + [(["image"], True)] * config.compile
     for jobs, compiled in runs:
-        sizes = (3 if on_card else 1, depth, batch, group)
-        yield from measure_jobs(
-            BenchConfig(jobs, *sizes, compiled, device=config.device, dtype=config.dtype)
-        )
+        hardware = {"device": config.device, "dtype": config.dtype}
+        bench = BenchConfig(jobs, repeats, depth, batch, group, compiled, **hardware)  # type: ignore[arg-type]
+        yield from measure_jobs(bench, medians)
         yield ""
+    yield from _projections(medians, depth)
+
+
+def _projections(medians: dict[str, float], depth: int) -> Iterator[str]:
+    """How long each recipe would take, at the pace of the steps that were just timed."""
+    model = "the paper's model" if depth == 20 else f"a model of depth {depth}, not the paper's 20,"
+    yield f"At that pace {model} on {_PAPERS_TRIPLETS:,} triplets would take about:\n"
+    for name in ("sft", "grpo", "grpo_fast"):
+        recipe = packaged_recipe(SFTConfig if name == "sft" else GRPOConfig, name)
+        units = recipe.epochs * _PAPERS_TRIPLETS * getattr(recipe, "group_size", 1)
+        hours = medians[name] * units / 3600
+        length = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:.1f} days"
+        yield f"- `configs/{name}.yaml`: {length}"
+    yield "\nThese estimates leave out loading, validation and the reward's network."

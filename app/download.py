@@ -4,6 +4,7 @@ import argparse
 
 from stylevar.models.checkpoints import catalog
 from stylevar.utils.errors import require
+from stylevar.utils.hub import fetch
 
 
 def main(argv: list[str]) -> None:
@@ -15,8 +16,6 @@ def main(argv: list[str]) -> None:
     names = parser.parse_args(argv).names
     for name in names:
         require(name in catalog.RELEASED, f"no released file is called {name!r}; there are {known}")
-
-    from stylevar.utils.hub import fetch
 
     for name in dict.fromkeys(["vae", *names]):  # every model needs the VQ-VAE
         print(fetch(*catalog.RELEASED[name], catalog.download_dir()))

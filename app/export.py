@@ -1,17 +1,19 @@
-"""`stylevar export`: a checkpoint without its training state, in either layout."""
+"""`stylevar export`: a checkpoint without its training state, as a file or a folder to share."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from torch import Tensor
-
-from stylevar.models.checkpoints import catalog
-from stylevar.models.checkpoints.format import Network, Stored, read_stored
-from stylevar.models.checkpoints.load import whole_transformer
-from stylevar.utils.checkpoint import Weights, check_model_output, read_file, write_checkpoint
+from stylevar.models.checkpoints import catalog, sharing
+from stylevar.models.checkpoints.format import Stored, read_stored
+from stylevar.utils.checkpoint import check_model_output, read_file, write_checkpoint
 from stylevar.utils.config import parse_config
-from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.data.history import HISTORY_KEY
+from stylevar.utils.errors import naming, require
+from stylevar.utils.hub import WEIGHT_SUFFIXES
+from stylevar.utils.model_folder import check_folder
+
+_FOR_STYLEVAR_ONLY = ("released", "adapter", "base", "whole", "temperature", "fade")
 
 
 @dataclass
@@ -19,15 +21,17 @@ class ExportConfig:
     """Rewrite a checkpoint as one plain model, with any adapter baked in, or as its adapter."""
 
     ckpt: str = ""
-    """mini, sft, grpo or a path."""
+    """A model's name, a path or a hub id."""
     out: str = ""
-    """The file to write."""
+    """A .pth file, or else a folder, which gets safetensors, a JSON config and a model card."""
     released: bool = False
     """Write the layout that the authors' code loads, which leaves out the VQ-VAE."""
     adapter: bool = False
-    """Write only the adapter, a small file that loads as a model wherever its base is found."""
+    """Write only the adapter, which is small and loads as a model wherever its base is found."""
     base: str | None = None
     """The same, given the base."""
+    whole: bool = False
+    """Bake the adapter in even for a folder, which otherwise names a base that anyone can get."""
     overwrite: bool = False
     """Replace --out if it exists."""
     half: bool = False
@@ -37,61 +41,67 @@ class ExportConfig:
     fade: bool | None = None
     """Whether strength is also to mix the style with the content's own."""
 
+    def __post_init__(self) -> None:
+        require(self.ckpt and self.out, "give --ckpt and --out")
+        self.adapter = self.adapter or bool(self.base)
+        require(not (self.adapter and self.whole), "give --adapter or --whole, not both")
+        require(not (self.adapter and self.released), "the released layout cannot hold an adapter")
+        require(not (self.released and self.to_folder), "the released layout is a .pth file")
+
+    @property
+    def to_folder(self) -> bool:
+        return not self.out.endswith(WEIGHT_SUFFIXES)
+
 
 def main(argv: list[str]) -> None:
     config = parse_config(ExportConfig, argv, "stylevar export")
-    require(config.ckpt and config.out, "give --ckpt and --out")
     path, out = catalog.locate(config.ckpt), Path(config.out)
     contents = read_file(path)
-    if networks := contents.keys() & {"upscaler", "decoder"}:
-        check_model_output(out, [path], config.overwrite)
-        section = contents[networks.pop()]
-        section["weights"] = _copied(section["weights"].items(), config.half)
-        write_checkpoint(
-            {k: contents[k] for k in ("upscaler", "decoder", "splits") if k in contents}, out
-        )
+    if contents.keys() & {"upscaler", "decoder"} and not contents.keys() & {
+        "transformer",
+        "adapter",
+    }:
+        _check_out(config, [path])
+        sections = _network_sections(config, contents)
+    elif config.released:
+        _model(config, path).write(out, released_layout=True)
+        sections = {}
     else:
-        _export_model(config, path, out)
+        sections = _model(config, path).sections()
+        sections |= {"upscaler": contents["upscaler"]} if "upscaler" in contents else {}
+    if sections:
+        (sharing.save_folder if config.to_folder else write_checkpoint)(sections, out)
     print(f"Wrote {out}")
 
 
-def _export_model(config: ExportConfig, path: Path, out: Path) -> None:
+def _check_out(config: ExportConfig, inputs: list[Path]) -> None:
+    out = Path(config.out)
+    if not config.to_folder:
+        check_model_output(out, inputs, config.overwrite)
+        return
+    require(out.resolve() not in map(Path.resolve, inputs), f"{out}: is also an input")
+    check_folder(out, config.overwrite)
+
+
+def _network_sections(config: ExportConfig, contents: dict[str, Any]) -> dict[str, Any]:
+    """An upscaler or a decoder."""
+    for name in _FOR_STYLEVAR_ONLY:
+        unset = getattr(config, name) is getattr(ExportConfig, name)
+        require(unset, f"{config.ckpt}: is no StyleVAR model, so --{name} cannot apply")
+    sections = {k: contents[k] for k in ("upscaler", "decoder", HISTORY_KEY) if k in contents}
+    for section in (sections[name] for name in sections.keys() - {HISTORY_KEY}):
+        section["weights"] = sharing.copied(section["weights"].items(), config.half)
+    return sections
+
+
+def _model(config: ExportConfig, path: Path) -> Stored:
     stored = read_stored(path, find_base=not config.base)
     bases = [catalog.locate(config.base)] if config.base else stored.bases
-    check_model_output(out, [path, *bases], config.overwrite)
+    _check_out(config, [path, *bases])
     stored.sampling = stored.sampling.override(temperature=config.temperature, fade=config.fade)
     with naming(path):
-        if config.base or config.adapter:
-            require(not config.released, "an adapter cannot be written in the released layout")
-            _keep_adapter(stored, bases, config.half)
-        else:
-            _bake(stored, config.half)
-    stored.write(out, config.released)
-
-
-def _bake(stored: Stored, half: bool) -> None:
-    architecture, weights = whole_transformer(stored)
-    stored.transformer = Network(architecture, _copied(weights, half))
-    if stored.tokenizer:
-        stored.tokenizer.weights = _copied(stored.tokenizer.weights.items(), half)
-    if stored.adapter:
-        stored.note, stored.adapter = f"{stored.note} merged its own adapter".strip(), None
-
-
-def _keep_adapter(stored: Stored, bases: list[Path], half: bool) -> None:
-    if (adapter := stored.adapter) is None:
-        raise InputError("holds no LoRA adapter")
-    if bases:
-        base = read_stored(bases[0])
-        require(adapter.base == base.fingerprint(), f"was not trained on {bases[0]}")
-    merged = stored.transformer and not stored.bases
-    require(not merged, "has merged into its base during training; export it as a whole model")
-    require(bases, "its base was not found; name it with --base")
-    adapter.weights = _copied(adapter.weights.items(), half)
-    adapter.base_name, adapter.base_path = bases[0].name, ""
-    stored.transformer = stored.tokenizer = None
-
-
-def _copied(weights: Iterable[tuple[str, Tensor]], half: bool) -> Weights:
-    """Copies, or a view of a released matrix would take its dead rows into the file."""
-    return {name: t.half() if half and t.ndim > 1 else t.clone() for name, t in weights}
+        if config.adapter:
+            return sharing.as_adapter(stored, bases, config.half)
+        if config.to_folder and not config.whole:
+            return sharing.as_shared(stored, config.half)
+        return sharing.as_whole_model(stored, config.half)

@@ -8,20 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from stylevar.eval.accuracy import Score, write_tables
-from stylevar.train.loop import train
-from stylevar.train.train_classifier import (
+from stylevar.eval.accuracy import TABLE_FILES, Score, write_tables
+from stylevar.train.extras.classifier import (
     ClassifierConfig,
     ClassifierRun,
     ClassifierTrainer,
     MixingName,
 )
+from stylevar.train.loop import train
 from stylevar.utils.checkpoint import read_file
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.domains import Domains, LabelledSet, find_domains
 from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.errors import require, require_positive
+from stylevar.utils.outputs import OutputFolder
 
 
 @dataclass
@@ -48,13 +49,17 @@ class GeneralizeConfig(ClassifierConfig):
 def main(argv: list[str]) -> None:
     config = parse_config(GeneralizeConfig, argv, "stylevar generalize")
     domains = find_domains(Path(config.data[0]))
+    out_dir = Path(config.out_dir)
+    ran_before = any(out_dir.glob("*/*/*/metrics.jsonl"))
+    out = OutputFolder(out_dir, TABLE_FILES, unrecorded=ran_before)
     seeds = range(config.seed, config.seed + config.seeds)
     scores = [
         score
         for seed, domain, method in itertools.product(seeds, domains.items, config.methods)
         for score in _train_and_test(config, domains, method, domain, seed)
     ]
-    print(write_tables(Path(config.out_dir), config.protocol, scores))
+    with out.writing():
+        print(write_tables(out.path, config.protocol, scores))
 
 
 def _train_and_test(

@@ -1,9 +1,10 @@
 """The settings of stylizing. They need no PyTorch, so that `--help` is quick."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from stylevar.models.options import Controls, ModelOptions, check_method
-from stylevar.utils.errors import require, require_positive
+from stylevar.utils.errors import require, require_between, require_positive
 
 
 @dataclass
@@ -12,6 +13,8 @@ class Settings(Controls):
 
     native: bool = False
     """Write the method's own output and not one of the content's size."""
+    stroke_size: float = 1.0
+    """How large the upscaler's marks are beside the photograph, from 0.5 to 4."""
     keep_colors: bool = False
     """Take only the luminance from the result, and the colours from the content."""
     match_colors: bool = False
@@ -22,6 +25,7 @@ class Settings(Controls):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_between(self, 0.5, 4, "stroke_size")
         weights = self.style_weights
         valid = not weights or (all(w >= 0 for w in weights) and 0 < sum(weights) < float("inf"))
         require(valid, f"style_weights must not be negative or all zero, not {weights}")
@@ -39,9 +43,9 @@ class StylizeConfig(ModelOptions, Settings):
     out: str = ""
     """The file to write; with a folder as input, the folder to write into."""
     ckpt: str | None = None
-    """mini, sft, grpo or a path. Unset: grpo if downloaded. For AdaIN and EFDM, the decoder."""
+    """A name, a path or a hub id. Unset: grpo if downloaded. For AdaIN and EFDM, the decoder."""
     method: str = "stylevar"
-    """stylevar, adain, efdm, adamean, adastd, hm, gatys or your module:name."""
+    """stylevar, adain, efdm, adamean, adastd, hm, gatys, palette or your module:name."""
     seed: int = 0
     """Decides the random draws."""
     samples: int = 1
@@ -51,6 +55,10 @@ class StylizeConfig(ModelOptions, Settings):
     )
     strip: bool = False
     """Write a row of StyleVAR's pictures after each scale in place of the result."""
+    format: Literal["png", "jpg"] = "png"
+    """The kind of file that a folder run writes."""
+    plain_names: bool = False
+    """Leave the digest out of a folder run's names. A file that differs is then an error."""
     batch_size: int = 8
     """Pictures painted together."""
 

@@ -13,8 +13,7 @@ kl_coef: 0.1
 max_kl: 5.0
 panw_gamma: 0.7
 blend_weights: [0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8]  # whatever the SFT file records
-lora_rank: 256
-lora_alpha: 512
+lora_rank: 256  # alpha is twice the rank, so the paper's 512
 optim: {lr: 1.0e-5, schedule: constant, betas: [0.9, 0.95], weight_decay: 0.01, clip: 1.0}
 merge:
   average_decay: 0.99
@@ -23,7 +22,6 @@ merge:
   patience: 50
   emergency_kl: 2.0
   emergency_cooldown: 50
-val_fraction: 0.05
 val_items: 256
 val_every: 100
 save_every: 50

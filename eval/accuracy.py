@@ -5,12 +5,16 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-from stylevar.eval.summary import Estimate, estimate_over_seeds
-from stylevar.eval.tables import csv_text, markdown_table, markdown_text
+from stylevar.eval.intervals import Estimate, estimate_over_seeds
+from stylevar.eval.tables import csv_text, markdown_table
 from stylevar.utils.files import write_text
+from stylevar.utils.text import markdown_text
 
 # method -> domain -> each seed's accuracy, averaged over that run's targets
 Accuracies = dict[str, dict[str, list[float]]]
+
+
+TABLE_FILES = ("runs.csv", "summary.csv", "differences.csv", "table.md")
 
 
 class Score(NamedTuple):

@@ -5,19 +5,16 @@ import math
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from PIL import Image
-from torch import Tensor
-
-from stylevar.eval.held_out import Seen
+from stylevar.eval.held_out import SeenBy
+from stylevar.eval.items import Item
 from stylevar.utils.data.datasets import require_triplets
 from stylevar.utils.data.layouts import find_triplets
-from stylevar.utils.data.splits import SplitBy, split_images, split_triplets
-from stylevar.utils.decoding import open_image
-from stylevar.utils.errors import require
-from stylevar.utils.images import flatten, to_tensor
+from stylevar.utils.data.splits import USUAL_FRACTION, SplitBy, split_images, split_triplets
+from stylevar.utils.errors import InputError, require
 from stylevar.utils.seeds import derive_seed
 
 T = TypeVar("T")
@@ -28,25 +25,6 @@ _USUAL_PLACES = {
     "coco_root": "coco2017",
     "wikiart_root": "wikiart",
 }
-
-
-@dataclass(frozen=True)
-class Item:
-    name: str
-    content: Path
-    style: Path
-    target: Path | None = None
-
-    def load(self, size: int, bilinear: bool) -> dict[str, Tensor]:
-        """Each role's image, (3, size, size). The content stands in for a missing target."""
-        resampling = Image.Resampling.BILINEAR if bilinear else Image.Resampling.LANCZOS
-        roles = {"content": self.content, "style": self.style, "target": self.target}
-        images = {
-            role: to_tensor(flatten(open_image(path)).resize((size, size), resampling))
-            for role, path in roles.items()
-            if path
-        }
-        return {"target": images["content"]} | images
 
 
 @dataclass
@@ -84,7 +62,7 @@ class BenchmarkConfig:
     """Items per data set. Unset: 200, or 50 in the paper's protocol, or all for --content."""
     seed: int = 42
     """Decides the methods' draws and, in the paper's protocol, the items."""
-    val_fraction: float = 0.05
+    val_fraction: float = USUAL_FRACTION
     """The share that is held out."""
     split_by: SplitBy | None = None
     """As in training. Unless it is `item`, no item's content image may have been trained on."""
@@ -117,10 +95,10 @@ def find_roots(config: BenchmarkConfig) -> dict[str, Path]:
 
 
 def load_benchmarks(
-    roots: dict[str, Path], config: BenchmarkConfig, seen: Seen | None = None
+    roots: dict[str, Path], config: BenchmarkConfig, seen: SeenBy | None = None
 ) -> list[Benchmark]:
     """The same items in the same order for every method, less those that one has `seen`."""
-    seen = Seen() if seen is None or config.protocol == "paper" else seen
+    seen = SeenBy() if seen is None or config.protocol == "paper" else seen
     benchmarks = [
         _triplets(Benchmark(name), roots[key], config, seen)
         for key, name in (("omnistyle_root", "OmniStyle"), ("imagepulse_root", "ImagePulse"))
@@ -135,7 +113,7 @@ def load_benchmarks(
     return benchmarks
 
 
-def _triplets(benchmark: Benchmark, root: Path, config: BenchmarkConfig, seen: Seen) -> Benchmark:
+def _triplets(benchmark: Benchmark, root: Path, config: BenchmarkConfig, seen: SeenBy) -> Benchmark:
     triplets = find_triplets(root)
     require_triplets(root, triplets)
     if config.protocol == "paper":
@@ -144,13 +122,17 @@ def _triplets(benchmark: Benchmark, root: Path, config: BenchmarkConfig, seen: S
         held_out = split_triplets(root, triplets, config.val_fraction, config.split_by).held_out
         role = "target" if config.split_by == "item" else "content"
         ordered = sorted(held_out, key=lambda triplet: derive_seed(triplet.name))
-        triplets = _unseen(benchmark, ordered, lambda t: seen.image(getattr(t, role)), config.count)
+        triplets = _unseen(benchmark, ordered, attrgetter(role), seen, config.count)
         _note_namesakes(benchmark, sum(seen.name(triplet.name) for triplet in triplets))
-    benchmark.items = [Item(t.name, t.content, t.style, t.target) for t in triplets]
+    benchmark.items = [
+        Item(t.name, t.content, t.style, t.target, Path(t.name).parent.parts) for t in triplets
+    ]
     return benchmark
 
 
-def _held_out_pairs(contents: Path, styles: Path, config: BenchmarkConfig, seen: Seen) -> Benchmark:
+def _held_out_pairs(
+    contents: Path, styles: Path, config: BenchmarkConfig, seen: SeenBy
+) -> Benchmark:
     usual = "coco" in str(contents).lower() and "wikiart" in str(styles).lower()
     benchmark = Benchmark("COCO+WikiArt" if usual else _joined_name(contents, styles))
     paper, rng, sides = config.protocol == "paper", random.Random(config.seed), []
@@ -160,18 +142,18 @@ def _held_out_pairs(contents: Path, styles: Path, config: BenchmarkConfig, seen:
         names = (
             rng.sample(sorted(unique), len(unique)) if paper else sorted(unique, key=derive_seed)
         )
-        kept = _unseen(benchmark, [unique[name] for name in names], seen.image, config.count)
-        sides.append([(path.name, path) for path in kept])
+        kept = _unseen(benchmark, [unique[name] for name in names], Path, seen, config.count)
+        sides.append([(Path(path.name), path) for path in kept])
     _note_namesakes(benchmark, sum(seen.name(path.stem) for _, path in sides[0]))
     benchmark.items = _pair_up(sides[0], sides[1], config.count)
     return benchmark
 
 
-def _grid(contents: Path, styles: Path, count: int | None, seen: Seen) -> Benchmark:
+def _grid(contents: Path, styles: Path, count: int | None, seen: SeenBy) -> Benchmark:
     benchmark, sides = Benchmark(_joined_name(contents, styles)), []
     for root in (contents, styles):
         paths = split_images(root, 1).held_out
-        sides.append([("-".join(path.relative_to(root).parts), path) for path in paths])
+        sides.append([(path.relative_to(root), path) for path in paths])
     benchmark.items = _pair_up(sides[0], sides[1], count or len(sides[0]) * len(sides[1]))
     benchmark.notes.append("Its folders are scored with no split.")
     if trained_on := sum(seen.image(path) for side in sides for _, path in side):
@@ -180,35 +162,42 @@ def _grid(contents: Path, styles: Path, count: int | None, seen: Seen) -> Benchm
 
 
 def _pair_up(
-    contents: list[tuple[str, Path]], styles: list[tuple[str, Path]], count: int
+    contents: list[tuple[Path, Path]], styles: list[tuple[Path, Path]], count: int
 ) -> list[Item]:
-    """Distinct pairs, which reuse an image only once all of its kind have been used."""
+    """Distinct pairs, which reuse an image only once all of its kind have been used.
+
+    Each image comes as its place within its folder, and its path.
+    """
     items = []
     for index in range(min(count, len(contents) * len(styles))):
         # Walking both lists together repeats after their least common multiple; then shift one.
         lap = index // math.lcm(len(contents), len(styles))
         content, style = contents[index % len(contents)], styles[(index + lap) % len(styles)]
-        items.append(Item(f"{content[0]}&&{style[0]}", content[1], style[1]))
+        name = "&&".join("-".join(place.parts) for place, _ in (content, style))
+        items.append(Item(name, content[1], style[1], folder=content[0].parent.parts))
     return items
 
 
 def _unseen(
-    benchmark: Benchmark, candidates: Iterable[T], was_seen: Callable[[T], bool], count: int
+    benchmark: Benchmark,
+    candidates: Iterable[T],
+    image: Callable[[T], Path],
+    seen: SeenBy,
+    count: int,
 ) -> list[T]:
     """The first `count` candidates that no method was trained on."""
-    kept, left_out = list[T](), 0
+    kept, images = list[T](), list[Path]()
     for candidate in itertools.takewhile(lambda _: len(kept) < count, candidates):
-        if was_seen(candidate):
-            left_out += 1
+        if seen.image(path := image(candidate)):
+            images.append(path)
         else:
             kept.append(candidate)
-    require(
-        kept or not left_out,
-        f"{benchmark.name}: a method was trained on the images of every held-out item; give the "
-        "--split_by and --val_fraction that it was trained with",
-    )
-    if left_out:
-        benchmark.notes.append(f"{left_out} more were left out, as a method was trained on them.")
+    if images:
+        if not kept:
+            raise InputError(f"{benchmark.name}: {seen.advice(images)}")
+        benchmark.notes.append(
+            f"{len(images)} more were left out, as a method was trained on them."
+        )
     return kept
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from stylevar.eval.benchmarks import Benchmark, BenchmarkConfig
 from stylevar.models.options import Controls, ModelOptions, Networks, check_method
-from stylevar.models.perceptual.measures import MEASURE_NAMES
+from stylevar.models.perceptual.measures import MEASURES
 from stylevar.utils.errors import require, require_between, require_positive
 
 _PAPERS_METRICS = ["style_loss", "content_loss", "lpips", "ssim", "dreamsim", "clip"]
@@ -21,11 +21,11 @@ def _list(description: str) -> Any:
 class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
     """Score checkpoints and baselines on the same items. Running it again continues."""
 
-    ckpt: list[str] = _list("StyleVAR checkpoints: mini, sft, grpo or paths.")  # noqa: RUF009
+    ckpt: list[str] = _list("StyleVAR checkpoints: names, paths or hub ids.")  # noqa: RUF009
     out_dir: str = "eval_out"
     """Where the tables, figures and cache go."""
     metrics: list[str] = _list(  # noqa: RUF009
-        f"Any of {', '.join(MEASURE_NAMES)}, or your module:name. Unset: the paper's six, or for "
+        f"Any of {', '.join(MEASURES)}, or your module:name. Unset: the paper's six, or for "
         f"unpaired data {', '.join(_UNPAIRED_METRICS)}."
     )
     networks: Networks = field(default_factory=Networks)
@@ -57,6 +57,10 @@ class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
     )
     size: int | None = None
     """The side for scoring. Unset: 512 for --content, else the first checkpoint's, or 256."""
+    paint_size: int | None = None
+    """The side at which AdaIN, EFDM and Gatys paint, before resizing to that. Unset: the same."""
+    also_reconstruction: bool = False
+    """Add the first checkpoint's tokenizer's own reconstruction of each target, as a ceiling."""
     batch_size: int = 8
     """Images per pass of a metric's network."""
 
@@ -65,11 +69,16 @@ class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
         Controls.__post_init__(self)
         require_positive(self, "num", "batch_size", "val_fraction")
         require_between(self, 0, 1, "val_fraction")
-        require((self.size or 0) % 8 == 0, f"size must be a multiple of 8, not {self.size}")
+        require_between(self, 32, 4096, "paint_size")
+        for name, size in {"size": self.size, "paint_size": self.paint_size}.items():
+            require((size or 0) % 8 == 0, f"{name} must be a multiple of 8, not {size}")
+        require(
+            not (self.skip_stylevar and self.also_reconstruction), "a reconstruction needs a --ckpt"
+        )
         self.metrics = [name for names in self.metrics for name in names.split(",")]
         for name in self.metrics:
-            known = name in MEASURE_NAMES or ":" in name
-            require(known, f"no metric is called {name!r}; there are {', '.join(MEASURE_NAMES)}")
+            known = name in MEASURES or ":" in name
+            require(known, f"no metric is called {name!r}; there are {', '.join(MEASURES)}")
         for name in self.method:
             check_method(name)
         if self.protocol == "paper":

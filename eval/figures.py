@@ -10,10 +10,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from PIL import Image
 
-from stylevar.eval.benchmarks import Item
+from stylevar.eval.intervals import Estimate
+from stylevar.eval.items import Item
 from stylevar.eval.rows import CONTROLS, UNCHANGED
 from stylevar.eval.scoring import Result
-from stylevar.eval.summary import Estimate, Means
+from stylevar.eval.summary import Means
 from stylevar.eval.tables import Column
 from stylevar.utils.decoding import open_image
 from stylevar.utils.files import atomic_write
@@ -32,9 +33,6 @@ def draw_figures(
     out_dir: Path, results: list[Result], means: Means, columns: list[Column], chosen: list[Item]
 ) -> None:
     """`chosen` are the items to show. A data set with none of them shows its first ones."""
-    for pattern in ("samples/grid-*.p[dn][fg]", "samples/matrix-*.p[dn][fg]", "tradeoff.p[dn][fg]"):
-        for stale in out_dir.glob(pattern):
-            stale.unlink()
     for benchmark, methods in means.items():
         pictures = {
             (r.method, r.item): r.picture for r in results[::-1] if r.benchmark == benchmark
@@ -117,7 +115,8 @@ def _draw_tradeoff(means: Means, columns: list[Column], path: Path) -> None:
 
 
 def _error_bar(estimate: Estimate) -> list[list[float]]:
-    return [[abs(estimate.mean - (end or 0))] for end in (estimate.low, estimate.high)]
+    ends = (estimate.low, estimate.high)
+    return [[0 if end is None else abs(estimate.mean - end)] for end in ends]
 
 
 def _slug(name: str) -> str:

@@ -2,47 +2,55 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from stylevar.models.checkpoints.format import UNKNOWN_SPLIT
-from stylevar.utils.data.identity import digest, identify, unpack
+from stylevar.utils.data.history import UNKNOWN_STAGE, Seen, Stage
 from stylevar.utils.data.splits import SplitBy
 from stylevar.utils.errors import require
 
 
-class Seen:
-    """The images on which any of the methods was trained, as their checkpoints record them."""
+class SeenBy(Seen):
+    """What any of several methods, given by their labels, was trained on."""
 
-    def __init__(self, splits: Sequence[dict[str, Any]] = ()) -> None:
-        self.files, self.names = unpack(splits, "files"), unpack(splits, "names")
+    def __init__(self, histories: Sequence[tuple[str, Sequence[Stage]]] = ()) -> None:
+        super().__init__([stage for _, history in histories for stage in history])
+        self.histories = histories
 
-    def image(self, path: Path) -> bool:
-        return bool(self.files) and identify(path).origin in self.files
-
-    def name(self, name: str) -> bool:
-        return digest([name]) in self.names
+    def advice(self, images: Sequence[Path]) -> str:
+        """For when it leaves no item: which method saw these images, and what may be done."""
+        label, history = next(
+            (label, own) for label, own in self.histories if Seen(own).image(images[0])
+        )
+        last = next(stage for stage in reversed(history) if "files" in stage)
+        flags = "--split_by item " * (last["by"] == "item") + f"--val_fraction {last['fraction']}"
+        remedy = (
+            f"give {flags}, as in its training, or" if last["fraction"] else "it held out none, so"
+        )
+        return (
+            f"{label} was trained on the images of every held-out item, such as {images[0]}; "
+            f"{remedy} score it on other images"
+        )
 
 
 def check_unrecorded(
-    label: str, splits: Sequence[dict[str, Any]], by: SplitBy | None, fraction: float, pairs: bool
+    label: str, history: Sequence[Stage], by: SplitBy | None, fraction: float, pairs: bool
 ) -> list[str]:
     """For stages that recorded no images, require their own split. Returns any caveats.
 
     `by` is None if no triplets are scored, and `pairs` says whether plain folders are.
     """
     caveats = []
-    for split in splits:
-        if split == UNKNOWN_SPLIT:
+    for stage in history:
+        if stage == UNKNOWN_STAGE:
             caveats.append(
                 f"{label} was trained on another split, as the released checkpoints were, "
                 "so these items are not held out from it."
             )
-        elif "files" not in split and (pairs or split["by"] != "image"):
-            plain = split["by"] == "image"
-            flags = ("" if plain else f"--split_by {split['by']} ") + "--val_fraction"
+        elif "files" not in stage and (pairs or stage["by"] != "image"):
+            plain = stage["by"] == "image"
+            flags = ("" if plain else f"--split_by {stage['by']} ") + "--val_fraction"
             require(
-                (plain or by in (None, split["by"])) and split["fraction"] >= fraction,
+                (plain or by in (None, stage["by"])) and stage["fraction"] >= fraction,
                 f"{label}: may have been trained on some of these items, as it does not list its "
-                f"images; it held out only those of {flags} {split['fraction']}",
+                f"images; it held out only those of {flags} {stage['fraction']}",
             )
     return caveats

@@ -7,25 +7,38 @@ from pathlib import Path
 from typing import Any
 
 from stylevar.eval import tables
-from stylevar.eval.benchmarks import Benchmark, Item
+from stylevar.eval.benchmarks import Benchmark
 from stylevar.eval.figures import draw_figures
+from stylevar.eval.intervals import Estimate
+from stylevar.eval.items import Item
 from stylevar.eval.scoring import SECONDS, Result
-from stylevar.eval.summary import Estimate, Means, summarize
+from stylevar.eval.summary import Means, summarize
 from stylevar.eval.tables import Column
-from stylevar.models.perceptual.measures import Measure
+from stylevar.models.perceptual.measure import Measure
 from stylevar.utils.files import write_text
-from stylevar.utils.listing import ITEMS_HEADER
+from stylevar.utils.listing import ITEMS_HEADER, is_evaluation_folder
+from stylevar.utils.outputs import OutputFolder
 
 _PACKAGES = (
     "stylevar",
     "torch",
     "torchvision",
     "pillow",
-    "scikit-image",
     "lpips",
     "dreamsim",
     "transformers",
 )
+
+
+_FIGURES = ("samples/grid-*", "samples/matrix-*", "tradeoff")
+_WRITTEN = (
+    *("items.csv", "per_sample.csv", "summary.csv", "summary.json", "table.md", "table.tex"),
+    *(f"{figure}.{kind}" for figure in _FIGURES for kind in ("pdf", "png")),
+)
+
+
+def claim_folder(out_dir: Path) -> OutputFolder:
+    return OutputFolder(out_dir, _WRITTEN, unrecorded=is_evaluation_folder(out_dir))
 
 
 def write_items(out_dir: Path, benchmarks: list[Benchmark]) -> None:

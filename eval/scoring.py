@@ -2,22 +2,24 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from stylevar.eval.benchmarks import Benchmark, Item
+from stylevar.eval.benchmarks import Benchmark
+from stylevar.eval.items import Files, Item, Read
 from stylevar.eval.rows import Row
-from stylevar.models.perceptual.measures import Measure
+from stylevar.models.perceptual.measure import Measure
 from stylevar.utils.data.datasets import Batch, Example
-from stylevar.utils.decoding import open_image
 from stylevar.utils.device import device_name
 from stylevar.utils.errors import InputError, require
-from stylevar.utils.files import atomic_write, file_stamp
+from stylevar.utils.files import write_text
+from stylevar.utils.identity import identify
 from stylevar.utils.images import save_image, to_image, to_tensor
 from stylevar.utils.seeds import derive_seed
 
@@ -30,10 +32,17 @@ class Result:
 
     benchmark: str
     item: Item
+    origins: tuple[str, str]  # of its content and its style, which other items may share
     method: str
     picture: Path
     values: dict[str, Any]  # a number, or a list for a measure of the whole set
     run: int  # tells rows with the same label apart
+
+
+class _Cached(NamedTuple):
+    path: Path
+    pixels: Tensor  # as saved in 8 bits, exactly as another system's would be
+    values: dict[str, Any]  # its seconds, its file's digest, and each measure's value so far
 
 
 @dataclass
@@ -53,67 +62,63 @@ class Scorer:
         results, skipped = [], []
         with tqdm(desc=benchmark.name, total=len(benchmark.items), unit="item") as bar:
             for start in range(0, len(benchmark.items), self.batch_size):
-                items, loaded = benchmark.items[start : start + self.batch_size], {}
+                items, read = benchmark.items[start : start + self.batch_size], []
                 for item in items:
                     try:
-                        loaded[item] = item.load(self.size, self.bilinear)
+                        read.append(item.read(self.bilinear))
                     except InputError as error:
                         skipped.append(str(error))
                         bar.write(f"skipping {error}")
+                examples = [Example(files.item.name, 0, **files.at(self.size)) for files in read]
                 for run, row in enumerate(rows):
-                    results += self._score_batch(benchmark, row, run, loaded, measures)
+                    pictures = [self._picture(row, files) for files in read]
+                    scored = zip(
+                        read, pictures, self._values(pictures, examples, measures), strict=True
+                    )
+                    for files, picture, values in scored:
+                        origins = (files.origin("content"), files.origin("style"))
+                        about = (benchmark.name, files.item, origins, row.label)
+                        results.append(Result(*about, picture.path, values, run))
                 bar.update(len(items))
         require(results, f"{benchmark.name}: none of its items can be read")
         return results, skipped
 
-    def _score_batch(
-        self,
-        benchmark: Benchmark,
-        row: Row,
-        run: int,
-        loaded: dict[Item, dict[str, Tensor]],
-        measures: list[Measure],
-    ) -> list[Result]:
-        paths = {item: self._path(row, item) for item in loaded}
-        entries = {item: self._picture(row, item, loaded[item], paths[item]) for item in loaded}
+    def _values(
+        self, pictures: list[_Cached], examples: list[Example], measures: list[Measure]
+    ) -> list[dict[str, Any]]:
+        """Each picture's values. Only those that the cache lacks are computed."""
         by_key = {f"{measure.name} {measure.setup}": measure for measure in measures}
-        if todo := [item for item in loaded if by_key.keys() - entries[item].keys()]:
-            # Scored from the saved 8-bit picture, exactly as another system's would be.
-            pictures = torch.stack([to_tensor(open_image(paths[item])) for item in todo])
-            examples = [Example(item.name, 0, **loaded[item]) for item in todo]
-            batch, pictures = Batch.stack(examples, self.device), pictures.to(self.device)
+        if todo := [i for i, own in enumerate(pictures) if by_key.keys() - own.values.keys()]:
+            pixels = torch.stack([pictures[i].pixels for i in todo]).to(self.device)
+            batch = Batch.stack([examples[i] for i in todo], self.device)
             for key, measure in by_key.items():
-                if any(key not in entries[item] for item in todo):
-                    for item, value in zip(todo, measure(pictures, batch).tolist(), strict=True):
-                        entries[item][key] = value
-            for item in todo:
-                _write_entry(paths[item], entries[item])
-        reported = {key: measure.key for key, measure in by_key.items()} | {SECONDS: SECONDS}
-        results = []
-        for item, entry in entries.items():
-            values = {name: entry[key] for key, name in reported.items() if key in entry}
-            results.append(Result(benchmark.name, item, row.label, paths[item], values, run))
-        return results
+                if any(key not in pictures[i].values for i in todo):
+                    for i, value in zip(todo, measure(pixels, batch).tolist(), strict=True):
+                        pictures[i].values[key] = value
+            for i in todo:
+                _write_values(pictures[i])
+        names = {key: measure.key for key, measure in by_key.items()} | {SECONDS: SECONDS}
+        return [{names[k]: own.values[k] for k in names if k in own.values} for own in pictures]
 
-    def _picture(
-        self, row: Row, item: Item, images: dict[str, Tensor], path: Path
-    ) -> dict[str, float]:
-        """Make the picture at `path` unless it is finished, and return what is known of it."""
-        if path.exists() and path.with_suffix(".json").exists():
-            return json.loads(path.with_suffix(".json").read_bytes())
-        picture, seconds = row.output(item, images)
-        save_image(to_image(picture), path)
-        entry = {} if seconds is None else {SECONDS: seconds}
-        _write_entry(path, entry)
-        return entry
-
-    def _path(self, row: Row, item: Item) -> Path:
-        files = [file_stamp(path) for path in (item.content, item.style, item.target) if path]
+    def _picture(self, row: Row, files: Files) -> _Cached:
+        """Make the row's picture for the item, unless the cache holds it unchanged."""
+        stamp, make = row.plan(files, self.size)
+        inputs = [read.identity.own for read in files.by_role.values()]
         setup = (self.size, self.bilinear, device_name(self.device))
-        digest = derive_seed(row.identity, row.stamp(item), item.name, files, setup)
-        return self.cache / f"{digest:016x}.png"
+        name = derive_seed(row.identity, stamp, files.item.name, inputs, setup)
+        path = self.cache / f"{name:016x}.png"
+        with suppress(OSError, ValueError):
+            image, identity = Read.of(path)
+            values = json.loads(path.with_suffix(".json").read_bytes())
+            if values.get("picture") == identity.own:
+                return _Cached(path, to_tensor(image), values)
+        picture, seconds = make()
+        require(picture.isfinite().all(), f"{row.label}: painted NaN for {files.item.name}")
+        save_image(image := to_image(picture), path)
+        values = {"picture": identify(path).own} | ({} if seconds is None else {SECONDS: seconds})
+        _write_values(cached := _Cached(path, to_tensor(image), values))
+        return cached
 
 
-def _write_entry(picture: Path, entry: dict[str, float]) -> None:
-    with atomic_write(picture.with_suffix(".json")) as file:
-        file.write(json.dumps(entry).encode())
+def _write_values(picture: _Cached) -> None:
+    write_text(picture.path.with_suffix(".json"), json.dumps(picture.values))

@@ -1,29 +1,15 @@
-"""Means, their intervals and paired differences."""
+"""Each method's means, and the paired differences between methods."""
 
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from stylevar.eval.intervals import Estimate, Variance, between_seeds, estimate
 from stylevar.eval.scoring import Result
-from stylevar.models.perceptual.measures import Measure
-
-_RESAMPLES = 2000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over `count` items and its 95% interval. A score of a whole set has no interval."""
-
-    mean: float
-    low: float | None
-    high: float | None
-    count: int
-
+from stylevar.models.perceptual.measure import Measure
 
 # benchmark -> method -> metric
 Means = dict[str, dict[str, dict[str, Estimate]]]
@@ -31,30 +17,21 @@ Means = dict[str, dict[str, dict[str, Estimate]]]
 Differences = dict[str, dict[tuple[str, str], dict[str, Estimate]]]
 
 
-def estimate(values: Iterable[float], of_logs: bool = False) -> Estimate:
-    """The percentile bootstrap over items. It is seeded and ignores the items' order."""
-    sample = np.sort(np.fromiter(values, float))
-    resampled = sample[
-        np.random.default_rng(0).integers(len(sample), size=(_RESAMPLES, len(sample)))
-    ]
-    found = [float(sample.mean()), *np.percentile(resampled.mean(1), [2.5, 97.5]).tolist()]
-    mean, low, high = map(math.exp, found) if of_logs else found
-    return Estimate(mean, low, high, len(sample))
+class _Scores(NamedTuple):
+    """One method's values for one metric, averaged over its runs. A ratio's are logarithms."""
 
+    by_item: np.ndarray
+    seeds: list[Variance]
+    results: list[Result]  # of one run
+    is_ratio: bool
 
-def estimate_over_seeds(groups: Sequence[Sequence[float]]) -> Estimate:
-    """The mean of fixed groups, such as domains, that each hold one value for each seed.
+    def minus(self, other: "_Scores") -> "_Scores":
+        return self._replace(by_item=self.by_item - other.by_item, seeds=self.seeds + other.seeds)
 
-    There are too few seeds to resample, and some groups are noisier, so it is Welch's t interval.
-    """
-    values = np.array(groups, float)
-    mean, seeds = float(values.mean()), values.shape[1]
-    if seeds == 1:
-        return Estimate(mean, None, None, values.size)
-    shares = values.var(1, ddof=1) / seeds / len(values) ** 2
-    freedom = (seeds - 1) * shares.sum() ** 2 / (shares**2).sum() if shares.any() else 1
-    margin = float(stdtrit(freedom, 0.975) * math.sqrt(shares.sum()))
-    return Estimate(mean, mean - margin, mean + margin, values.size)
+    def estimate(self) -> Estimate:
+        contents, styles = zip(*(result.origins for result in self.results), strict=True)
+        found = estimate(self.by_item, contents, styles, self.seeds)
+        return found.exp() if self.is_ratio else found
 
 
 def summarize(results: list[Result], measures: Mapping[str, Measure]) -> tuple[Means, Differences]:
@@ -62,29 +39,28 @@ def summarize(results: list[Result], measures: Mapping[str, Measure]) -> tuple[M
 
     A ratio has a geometric mean, and two methods' ratios are divided, not subtracted.
     """
-    runs: dict[tuple[str, str, str], dict[int, list[object]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    runs: dict[tuple[str, str, str], dict[int, list[Result]]] = defaultdict(dict)
     for result in results:
-        for metric, value in result.values.items():
-            runs[result.benchmark, result.method, metric][result.run].append(value)
-    ratios = {key for key, measure in measures.items() if measure.is_ratio}
+        for metric in result.values:
+            runs[result.benchmark, result.method, metric].setdefault(result.run, []).append(result)
     means: Means = defaultdict(lambda: defaultdict(dict))
-    by_item = {}
+    scores = {}
     for (benchmark, method, metric), by_run in runs.items():
-        values = np.array(list(by_run.values()), float)
+        values = np.array([[r.values[metric] for r in own] for own in by_run.values()], float)
         if of_set := metric in measures and measures[metric].of_set:
             found = Estimate(float(np.mean(list(map(of_set, values)))), None, None, values.shape[1])
         else:
-            own = (np.log(values.clip(1e-30)) if metric in ratios else values).mean(0)
-            by_item[benchmark, method, metric], found = own, estimate(own, metric in ratios)
+            is_ratio = metric in measures and measures[metric].is_ratio
+            values = np.log(values.clip(1e-30)) if is_ratio else values
+            own = _Scores(values.mean(0), between_seeds(values), by_run[min(by_run)], is_ratio)
+            scores[benchmark, method, metric], found = own, own.estimate()
         means[benchmark][method][metric] = found
     differences: Differences = {
         benchmark: {
             (method, other): {
-                metric: estimate(by_item[own] - by_item[benchmark, other, metric], metric in ratios)
+                metric: scores[key].minus(scores[benchmark, other, metric]).estimate()
                 for metric in methods[method]
-                if (own := (benchmark, method, metric)) in by_item and metric in methods[other]
+                if (key := (benchmark, method, metric)) in scores and metric in methods[other]
             }
             for other, method in itertools.combinations(methods, 2)
         }

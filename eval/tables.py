@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from stylevar.eval.intervals import Estimate
 from stylevar.eval.rows import CONTROLS
-from stylevar.eval.summary import Differences, Estimate, Means
+from stylevar.eval.summary import Differences, Means
+from stylevar.utils.text import markdown_text
 
 Mark = Literal["best", "second", "plain"]
 
@@ -149,11 +151,6 @@ def _interval(estimate: Estimate, mark: str) -> str:
 def _number(value: float) -> str:
     """Four decimals as in the paper, or three digits of a value that those would hide."""
     return f"{value:#.3g}" if 0 < abs(value) < 0.01 else f"{value:.4f}"
-
-
-def markdown_text(text: str) -> str:
-    """Escape a name, so that it shows as typed."""
-    return re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", " ".join(text.split()))
 
 
 def _tex(text: str) -> str:

@@ -16,6 +16,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class Queries(NamedTuple):
+    """Q(c_k) and Q(s_k) of one scale, each (B, H, tokens, D)."""
+
+    content: Tensor
+    style: Tensor
+
+
 class KVCache(NamedTuple):
     """One layer's keys and values, each (B * G, H, length, D). The sampler owns it."""
 
@@ -45,30 +52,29 @@ class BlendedAttention(nn.Module):
         self.log_temperature = nn.Parameter(torch.full((heads, 1), math.log(4)))
         self.proj = Linear(width, width)
 
-    def queries(self, streams: Tensor) -> Tensor:
-        """Q, (B, H, tokens, D), of the content's and the style's tokens, (B, tokens, C).
+    def queries(self, streams: Tensor, counts: list[int]) -> list[Queries]:
+        """Each scale's queries, from the content's and the style's stream, (B, 2, length, C).
 
         No sampled token affects them, so they are computed once for all scales and samples.
         """
-        queries = self._by_head(self.query(streams))
-        temperature = self.log_temperature.clamp_max(math.log(100)).exp()[..., None]
-        return (queries * (temperature / _length(queries))).to(queries.dtype)
+        queries = by_head(self.query(streams), self.heads)
+        content, style = unit(queries, self.log_temperature).to(queries.dtype).unbind(1)
+        return list(map(Queries, content.split(counts, 2), style.split(counts, 2)))
 
     def forward(
-        self, target: Tensor, queries: Sequence[Tensor], blend: Tensor, cache: KVCache | None
+        self, target: Tensor, queries: Sequence[Queries], blend: Tensor, cache: KVCache | None
     ) -> Tensor:
         """The equation above for `target`, (B, G, tokens, C), which holds one or more scales.
 
-        Each of those scales has a weight in `blend`, and an entry in `queries` that holds the
-        content's queries and then the style's. `cache` holds any earlier scales.
+        Each of those scales has its `queries` and a weight in `blend`. `cache` holds earlier ones.
         """
         keys, values = self._keys_and_values(target.flatten(0, 1), cache)
         visible, attended = keys.shape[2] - target.shape[2], []
         # Going scale by scale needs no mask, so the fused kernels apply in training too.
-        for both, weight in zip(queries, blend.to(values.dtype), strict=True):
-            visible += both.shape[2] // 2
-            for_each_sample = both[:, None].expand(-1, target.shape[1], -1, -1, -1).flatten(0, 1)
-            results = _attend(for_each_sample, keys[:, :, :visible], values[:, :, :visible])
+        for (content, style), weight in zip(queries, blend.to(values.dtype), strict=True):
+            visible += content.shape[2]
+            both = torch.cat([content, style], 2)[:, None].expand(-1, target.shape[1], -1, -1, -1)
+            results = attend(both.flatten(0, 1), keys[:, :, :visible], values[:, :, :visible])
             by_content, by_style = results.transpose(1, 2).unflatten(1, (2, -1)).unbind(1)
             attended.append(torch.lerp(by_content, by_style, weight))
         joined = torch.cat(attended, 1) if attended[1:] else attended[0]
@@ -79,8 +85,7 @@ class BlendedAttention(nn.Module):
         keys, values = self.key_value(target).chunk(2, -1)
         if self.key_value.bias is None:
             values = values + self.value_bias.to(values.dtype)
-        keys, values = self._by_head(keys), self._by_head(values)
-        keys = keys / _length(keys)
+        keys, values = unit(by_head(keys, self.heads)), by_head(values, self.heads)
         if cache is None:
             return keys.to(values.dtype), values
         start = cache.keys.shape[2] - keys.shape[2]
@@ -92,11 +97,8 @@ class BlendedAttention(nn.Module):
         both = F.pad(self.value_bias, (len(self.value_bias), 0)).to(self.key_value.weight.dtype)
         self.key_value.bias = nn.Parameter(both, requires_grad=False)
 
-    def _by_head(self, tokens: Tensor) -> Tensor:
-        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """softmax(Q K^T) V."""
     if queries.device.type == "cpu" and queries.dtype == torch.bfloat16:
         # The fused CPU kernel runs bfloat16 at float32's rate; plain products take half the time.
@@ -104,7 +106,15 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
 
 
-def _length(vectors: Tensor) -> Tensor:
-    """In float32, so that a normalised vector is rounded only once."""
+def by_head(tokens: Tensor, heads: int) -> Tensor:
+    """(..., tokens, C) to (..., H, tokens, D)."""
+    return tokens.unflatten(-1, (heads, -1)).transpose(-3, -2)
+
+
+def unit(vectors: Tensor, log_temperature: Tensor | None = None) -> Tensor:
+    """At length 1, or at each head's temperature. In float32, so that they are rounded once."""
     length = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True, dtype=torch.float32)
-    return length.clamp_min(1e-12)
+    if log_temperature is None:
+        return vectors / length.clamp_min(1e-12)
+    temperature = log_temperature.clamp_max(math.log(100)).exp()[..., None]
+    return vectors * (temperature / length.clamp_min(1e-12))

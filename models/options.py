@@ -1,6 +1,7 @@
 """Settings that commands list in `--help`. They are kept apart so that listing needs no PyTorch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -16,9 +17,12 @@ ADAIN_FILES = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0
 ADAIN_ENCODER = ADAIN_FILES + "vgg_normalised.pth"
 ADAIN_DECODER = ADAIN_FILES + "decoder.pth"
 
+# Called with the steps done and the steps in all. An exception that it raises ends the work.
+Progress = Callable[[int, int], None]
+
 Rule = Literal["adain", "efdm", "adamean", "adastd", "hm"]
 RULE_NAMES: tuple[Rule, ...] = get_args(Rule)
-METHOD_NAMES = ("stylevar", "gatys", *RULE_NAMES)
+METHOD_NAMES = ("stylevar", "gatys", *RULE_NAMES, "palette")
 
 
 def check_method(name: str) -> None:
@@ -132,5 +136,5 @@ class Networks:
     """For ArtFID: the Inception network that was trained on art."""
     alexnet: str | None = None
     """For ArtFID's LPIPS: AlexNet's weights in torchvision's layout. Unset: torchvision's own."""
-    csd: str = "tomg-group-umd/CSD-ViT-L"
+    csd: str = "yuxi-liu-wired/CSD"
     """CSD's weights: a file, a URL or a model on Hugging Face."""

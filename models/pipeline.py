@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from stylevar.models.compiling import Captured, compile_networks
+from stylevar.models.options import Progress
 from stylevar.models.sampling import Sampling, decode, draw_noise
 from stylevar.models.stylevar import Conditions, Encoded, StyleVAR
 from stylevar.models.tokenizer.quantizer import Pyramid
@@ -31,7 +32,7 @@ class Pipeline:
         """Compile the networks and, on CUDA, capture the decoding loop. First calls are slow."""
         compile_networks(self.transformer, self.tokenizer)
         if self.device.type == "cuda":
-            self.decoding_loop = Captured(self.decoding_loop)
+            self.decoding_loop = Captured(self.decoding_loop, self.device)
 
     @property
     def size(self) -> int:
@@ -63,14 +64,21 @@ class Pipeline:
         sampling: Sampling | None = None,
         blend: Tensor | None = None,
         group_size: int = 1,
+        progress: Progress | None = None,
     ) -> Pyramid:
         """Draw `group_size` pyramids for each pair. A pair's draws depend only on its seed."""
         noise = draw_noise(self.transformer, seeds, group_size)
         blend = self.transformer.blend() if blend is None else blend
-        return self.decoding_loop(conditions, blend, noise, sampling or self.sampling)
+        # A captured graph runs as a whole, so it cannot report each scale.
+        report = () if isinstance(self.decoding_loop, Captured) else (progress,)
+        return self.decoding_loop(conditions, blend, noise, sampling or self.sampling, *report)
 
     @torch.no_grad()
     def generate(self, content: Tensor, style: Tensor, seeds: Sequence[int]) -> Tensor:
         """Stylize each pair with the model's own settings."""
-        pyramid = self.sample(self.conditions(content, style), seeds)
-        return self.tokenizer.decode(pyramid.sums[-1][:, 0])
+        return self.draw(self.sample(self.conditions(content, style), seeds))[:, 0]
+
+    def draw(self, pyramid: Pyramid) -> Tensor:
+        """The pictures, (B, G, 3, size, size), decoded in the tokenizer's own precision."""
+        with mixed_precision(self.device, torch.float32):
+            return self.tokenizer.decode(pyramid.sums[-1])

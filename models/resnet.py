@@ -1,7 +1,24 @@
 """ResNets of basic blocks, at any width."""
 
-from torch import nn
-from torchvision.models.resnet import BasicBlock
+from torch import Tensor, nn
+
+
+class BasicBlock(nn.Module):
+    """As torchvision's, name for name. Importing that takes longer than painting a picture."""
+
+    def __init__(
+        self, channels_in: int, channels: int, stride: int = 1, downsample: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels_in, channels, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.conv2 = nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(channels)
+        self.downsample = downsample
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return hidden.add_(x if self.downsample is None else self.downsample(x)).relu_()
 
 
 def make_resnet(width: int, blocks: int) -> nn.Sequential:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stylevar.models.options import check_sampling
+from stylevar.models.options import Progress, check_sampling
 from stylevar.models.stylevar import Conditions, StyleVAR
 from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
 from stylevar.utils.seeds import generator
@@ -82,15 +82,17 @@ def decode(
     blend: Tensor,
     noise: list[Tensor],
     sampling: Sampling,
+    progress: Progress | None = None,
 ) -> Pyramid:
     """Draw G pyramids for each pair, each scale given those before: tokens are (B, G, length)."""
     pairs, group_size = noise[0].shape[:2]
     layers = model.start_decoding(conditions, group_size)
-
-    def choose(scale: int, total: Tensor) -> Tensor:
-        logits = model.decode_scale(
-            conditions, layers, scale, quantizer.shrink(total, scale), blend
-        )
-        return pick(logits, noise[scale], sampling)
-
-    return quantizer.build(choose, (pairs, group_size))
+    total, tokens, sums = quantizer.empty_sum(pairs, group_size), [], []
+    for scale in range(len(model.scales)):
+        target_input = quantizer.shrink(total, scale)
+        logits = model.decode_scale(conditions, layers, scale, target_input, blend)
+        tokens.append(pick(logits, noise[scale], sampling))
+        sums.append(total := quantizer.add(total, tokens[-1], scale))
+        if progress:
+            progress(scale + 1, len(model.scales))
+    return Pyramid(torch.cat(tokens, -1), sums)

@@ -10,12 +10,13 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from stylevar.models.attention import KVCache
-from stylevar.models.blocks import AdaptiveNorm, Block, Modulation
+from stylevar.models.blocks import AdaptiveNorm, Block, Prepared, adaptive_norm
 from stylevar.models.resnet import make_resnet
 from stylevar.models.scales import PAPER_BLEND_WEIGHTS, PAPER_SCALES, Scales
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_positive
 
+ADDITIONS = ("content_skip", "stream_tags", "style_attention")  # the parts beyond the paper
 ADAPTED_LAYERS = ("attn.query", "attn.key_value", "attn.proj", "fc1", "fc2")
 
 
@@ -30,6 +31,8 @@ class TransformerConfig:
     encoder_width: int = 64  # first-stage channels of the two ResNets
     encoder_blocks: int = 2  # in each ResNet stage
     content_skip: bool = False  # beyond the paper: the content's features join the target's input
+    stream_tags: bool = False  # beyond the paper: a learned vector marks each of the two streams
+    style_attention: bool = False  # beyond the paper: the style's tokens are keys and values too
     vocab_size: int = 4096
     latent_channels: int = 32
     scales: tuple[int, ...] = PAPER_SCALES
@@ -64,7 +67,7 @@ class Encoded(NamedTuple):
 class Conditions(NamedTuple):
     """What every block and scale shares for B pairs."""
 
-    streams: Tensor  # at each scale the content's tokens, then the style's: (B, 1, 2 length, C)
+    streams: Tensor  # the content's tokens and the style's, (B, 2, length, C)
     style: Tensor  # SiLU of the style vector, (B, 1, 1, C)
     base: Tensor  # the target stream less its embedded input, (B, 1, length, C)
     head_norm: AdaptiveNorm
@@ -73,8 +76,7 @@ class Conditions(NamedTuple):
 class DecodingLayer(NamedTuple):
     """What one block keeps from scale to scale."""
 
-    queries: tuple[Tensor, ...]  # by scale
-    modulation: Modulation
+    prepared: Prepared
     cache: KVCache
 
 
@@ -94,7 +96,10 @@ class StyleVAR(nn.Module):
         self.start_embedding = nn.Parameter(torch.zeros(1, 1, width))
         self.position_embedding = nn.Parameter(torch.zeros(1, self.scales.length, width))
         self.level_embedding = nn.Parameter(torch.zeros(len(self.scales), width))
-        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.depth))
+        self.stream_embedding = nn.Parameter(torch.zeros(2, width)) if config.stream_tags else None
+        self.blocks = nn.ModuleList(
+            Block(width, config.heads, config.style_attention) for _ in range(config.depth)
+        )
         self.head_modulation = nn.Linear(width, 2 * width)
         self.head = nn.Linear(width, config.vocab_size)
         self.register_buffer("levels", self.scales.levels(), persistent=False)
@@ -111,16 +116,18 @@ class StyleVAR(nn.Module):
     def conditions(self, content: Encoded, style: Encoded) -> Conditions:
         with mixed_precision(content.vector.device, torch.float32):
             positions = self.position_embedding + F.embedding(self.levels, self.level_embedding)
-            both = (self.word_embed(side.features) + positions for side in (content, style))
-            by_scale = zip(*(stream.split(self.scales.counts, 1) for stream in both), strict=True)
-            streams = torch.cat([tokens for pair in by_scale for tokens in pair], 1)
+            streams = (
+                self.word_embed(torch.stack([content.features, style.features], 1)) + positions
+            )
+            if self.stream_embedding is not None:
+                streams = streams + self.stream_embedding[:, None]
             start = content.vector[:, None] + self.start_embedding
             base = positions + F.pad(start, (0, 0, 0, self.scales.length - 1))
             if self.content_skip is not None:
                 base = base + self.content_skip(content.features)
             drive = F.silu(style.vector)[:, None, None]
             scale, shift = self.head_modulation(drive).chunk(2, -1)
-        return Conditions(streams[:, None], drive, base[:, None], AdaptiveNorm(1 + scale, shift))
+        return Conditions(streams, drive, base[:, None], AdaptiveNorm(1 + scale, shift))
 
     def blend(self, shift: float = 0.0, weights: tuple[float, ...] | None = None) -> Tensor:
         """Each scale's blend weight. Shifted weights are clamped to [0.01, 0.99]."""
@@ -142,7 +149,7 @@ class StyleVAR(nn.Module):
         """
 
         def run(block: nn.Module, x: Tensor, factors: Tensor | None) -> Tensor:
-            return block(x, *self._prepare(block, conditions, factors), blend)
+            return block(x, self._prepare(block, conditions, factors), blend)
 
         x = self._embed(conditions, target_input, slice(0, self.scales.length))
         for index, block in enumerate(self.blocks):
@@ -154,11 +161,11 @@ class StyleVAR(nn.Module):
         """Prepare each block, with an empty cache for `group_size` samples of each pair."""
         layers = []
         for block in self.blocks:
-            queries, modulation = self._prepare(block, conditions, None)
-            pairs, heads, _, head_width = queries[0].shape
+            prepared = self._prepare(block, conditions, None)
+            pairs, heads, _, head_width = (like := prepared.queries[0].content).shape
             shape = (pairs * group_size, heads, self.scales.length, head_width)
-            cache = KVCache(queries[0].new_empty(shape), queries[0].new_empty(shape))
-            layers.append(DecodingLayer(queries, modulation, cache))
+            cache = KVCache(like.new_empty(shape), like.new_empty(shape))
+            layers.append(DecodingLayer(prepared, cache))
         return layers
 
     def decode_scale(
@@ -170,20 +177,17 @@ class StyleVAR(nn.Module):
         blend: Tensor,
     ) -> Tensor:
         """One scale's logits, (B, G, n, vocab), from its input, (B, G, n, latent_channels)."""
-        span = self.scales.spans[scale]
+        span, own = self.scales.spans[scale], slice(scale, scale + 1)
         x = self._embed(conditions, target_input if scale else target_input[:, :, :0], span)
-        weight = blend[scale : scale + 1].to(layers[0].cache.keys.dtype)
-        for block, (queries, modulation, cache) in zip(self.blocks, layers, strict=True):
-            x = block(x, [queries[scale]], modulation, weight, cache.up_to(span.stop))
+        weight = blend[own].to(layers[0].cache.keys.dtype)
+        for block, ((modulation, queries, memory), cache) in zip(self.blocks, layers, strict=True):
+            prepared = Prepared(modulation, queries[own], memory[own])
+            x = block(x, prepared, weight, cache.up_to(span.stop))
         return self._logits(conditions, x)
 
-    def _prepare(
-        self, block: nn.Module, conditions: Conditions, keep: Tensor | None
-    ) -> tuple[tuple[Tensor, ...], Modulation]:
-        """A block's queries for each scale, and its modulation."""
+    def _prepare(self, block: nn.Module, conditions: Conditions, keep: Tensor | None) -> Prepared:
         assert isinstance(block, Block)
-        queries, modulation = block.prepare(conditions.streams, conditions.style, keep)
-        return queries.split([2 * count for count in self.scales.counts], 2), modulation
+        return block.prepare(conditions.streams, conditions.style, self.scales.counts, keep)
 
     def _embed(self, conditions: Conditions, target_input: Tensor, span: slice) -> Tensor:
         with mixed_precision(target_input.device, torch.float32):
@@ -194,4 +198,4 @@ class StyleVAR(nn.Module):
 
     def _logits(self, conditions: Conditions, x: Tensor) -> Tensor:
         with mixed_precision(x.device, torch.float32):
-            return self.head(conditions.head_norm(x))
+            return self.head(adaptive_norm(x, conditions.head_norm))

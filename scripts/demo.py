@@ -5,8 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from stylevar.jobs import Job
 from stylevar.settings import Settings
-from stylevar.stylizer import Job, Stylizer
+from stylevar.stylizer import Stylizer
 from stylevar.utils.config import parse_config
 from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import run_command

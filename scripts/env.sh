@@ -42,12 +42,13 @@ launch() {
     exec "$PYTHON" -m stylevar "$@"
 }
 
-# Launch a stage with the paper's recipe, data and folder, unless the flags bring another config.
+# launch_stage COMMAND RECIPE: with that config, the paper's data and the recipe's own folder,
+# unless the flags bring another config.
 launch_stage() {
-    local stage="$1"
-    shift
+    local stage="$1" recipe="$2"
+    shift 2
     case " $* " in *" --config "* | *" --config="*) launch "$stage" "$@" ;; esac
-    launch "$stage" --config "$ROOT/configs/$stage.yaml" --out_dir "$ROOT/runs/$stage" \
+    launch "$stage" --config "$ROOT/configs/$recipe.yaml" --out_dir "$ROOT/runs/$recipe" \
         --data "$ROOT/data/OmniStyle-150k" "$ROOT/data/ImagePulse" "$@"
 }
 

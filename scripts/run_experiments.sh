@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# bash scripts/run_experiments.sh PHOTOS PAINTINGS [grpo] [architecture] [finished] [efdm]
+# bash scripts/run_experiments.sh PHOTOS PAINTINGS [grpo] [finished] [efdm]
 # The training experiments of docs/results.md and docs/baselines.md. Running it again resumes.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 use_two_folders "$@"
 shift 2
-[ $# -gt 0 ] || set -- grpo architecture finished efdm
+[ $# -gt 0 ] || set -- grpo finished efdm
 
 # train NAME SEEDS COMMAND CONFIG [FLAGS]
 train() {
@@ -28,10 +28,6 @@ for experiment in "$@"; do
             train grpo "0 1 2" grpo train_grpo
             train no_panw "0 1 2" grpo train_grpo --panw_gamma 0
             train merging "0 1 2" grpo train_grpo --merge.enabled true
-            ;;
-        architecture)
-            train paper "0 1" sft train_scratch
-            train skip "0 1" sft train_scratch --model.content_skip true
             ;;
         finished)
             for stage in polish grpo; do

@@ -1,10 +1,22 @@
+import shutil
+import subprocess
+import sys
+
 import huggingface_hub.constants
 import pytest
 import torch
 import torchvision
-from helpers import make_triplets, picture, reference_weights, save_tiny_model
+from helpers import ROOT, make_triplets, picture, reference_weights, save_tiny_model
 
-from stylevar.utils.errors import notice
+from stylevar.utils.errors import log_once
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The index of images is the tests' own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -17,12 +29,27 @@ def no_downloads(tmp_path, monkeypatch):
             raise OSError("the tests are offline")
         download(url, *args, **kwargs)
 
-    notice.cache_clear()
+    log_once.cache_clear()
     monkeypatch.setattr(torch.hub, "download_url_to_file", loopback_only)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     monkeypatch.setenv("STYLEVAR_CKPT_DIR", str(tmp_path / "downloads"))
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A folder into which the project's wheel is installed. As PYTHONPATH it hides the checkout."""
+    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+    for name in ("app", "ckpt", "configs", "data/examples", "eval", "models", "train", "utils"):
+        downloads = shutil.ignore_patterns("StyleVAR*", "va[er]_*", "dreamsim", "__pycache__")
+        shutil.copytree(ROOT / name, source / name, ignore=downloads)
+    for name in ("pyproject.toml", "requirements.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
+    command = [sys.executable, "-m", "pip", "install", *offline, "--target", target, source]
+    subprocess.run(command, check=True, capture_output=True)
+    return target
 
 
 @pytest.fixture(scope="session")

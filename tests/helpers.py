@@ -15,7 +15,9 @@ from reference.synthetic_weights import synthetic_state_dict
 from safetensors.torch import load_file
 
 from stylevar.cli import main
+from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import Network, Stored
+from stylevar.models.checkpoints.load import build_pipeline, read_model
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
@@ -66,6 +68,11 @@ def tiny_pipeline(seed=0, **architecture):
             if name.endswith(("embedding", "value_bias")):
                 parameter.normal_(std=0.5)
     return Pipeline(transformer.eval(), tokenizer.eval())
+
+
+def load_pipeline(ckpt, vae_ckpt, device, dtype):
+    path = catalog.locate(ckpt)
+    return build_pipeline(read_model(path, vae_ckpt), path, device, dtype)
 
 
 def picture(seed, size=(48, 40)):

@@ -21,7 +21,7 @@ from stylevar import InputError, Stylizer
 from stylevar.models.baselines.color import coral, transfer_palette
 from stylevar.models.baselines.matching import RULES, match_histogram, match_sorted, rule_loss
 from stylevar.models.baselines.sorting import sort_order, sorted_values
-from stylevar.models.methods.base import Request
+from stylevar.models.methods.base import Pair
 from stylevar.models.methods.feature_matching import FeatureMatching
 from stylevar.models.methods.gatys import Gatys, _pyramid_lbfgs
 from stylevar.models.options import Controls, GatysOptions
@@ -46,9 +46,7 @@ def close(ours, name):
 
 
 def request(method, styles, weights):
-    return Request(
-        method.encode_content(CONTENT), list(map(method.encode_style, styles)), weights, 0
-    )
+    return Pair(method.encode_content(CONTENT), list(map(method.encode_style, styles)), weights, 0)
 
 
 @pytest.mark.parametrize("rule", ["adain", "adamean", "adastd", "efdm"])

@@ -25,6 +25,6 @@ def bench_jobs(tmp_path_factory):
 
 @pytest.mark.parametrize("job", JOBS[1:])
 def test_each_job_runs_and_is_counted(bench_jobs, job):
-    name, seconds, *_, share = _measure(bench_jobs, job, 1, rate=1e9)[2:-2].split(" | ")
+    name, seconds, *_, share = _measure(bench_jobs, job, 1, rate=1e9)[0][2:-2].split(" | ")
     assert name.startswith(job) and float(seconds) > 0
     assert ("%" in share) == (job not in ("loader", "cold_start"))

@@ -7,13 +7,23 @@ import shutil
 
 import pytest
 import torch
-from helpers import CPU, ROOT, failure, reference, reference_weights, run, save_tiny_model, smoke
+from helpers import (
+    CPU,
+    ROOT,
+    failure,
+    load_pipeline,
+    reference,
+    reference_weights,
+    run,
+    save_tiny_model,
+    smoke,
+)
 from test_parity import close, teacher_forced
 
 from stylevar import InputError
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import read_stored
-from stylevar.models.checkpoints.load import load_pipeline, whole_transformer
+from stylevar.models.checkpoints.load import whole_transformer
 from stylevar.models.scales import PAPER_BLEND_WEIGHTS
 
 VAE = "vae_ch160v4096z32.pth"

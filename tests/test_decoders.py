@@ -12,7 +12,7 @@ from stylevar import InputError, Stylizer
 from stylevar.models.baselines.decoder import balanced_features, load_decoder
 from stylevar.models.baselines.matching import match_sorted
 from stylevar.models.checkpoints import catalog
-from stylevar.train.train_decoder import DecoderRunConfig, DecoderTrainer
+from stylevar.train.extras.decoder import DecoderRunConfig, DecoderTrainer
 from stylevar.utils.config import parse_config
 from stylevar.utils.distributed import World
 
@@ -47,7 +47,9 @@ def test_stylizing_computes_what_training_did(training, trained, tmp_path):
     config = parse_config(DecoderRunConfig, training(tmp_path, "--ckpt", trained)[1:], "x")
     trainer = DecoderTrainer(config, World(torch.device("cpu")))
     example = trainer.train_set.load(0, 0)
-    expected = trainer._losses(trainer._encode([example]))[1][0].clamp(0, 1)
+    expected = trainer._losses(encoded := trainer._encode([example]), encoded.content)[1][0].clamp(
+        0, 1
+    )
     stylizer = Stylizer.from_pretrained(trained, dtype="float32", method="efdm", size=32)
     assert (stylizer(example.content, example.style) - expected).abs().mean() < 0.01
 

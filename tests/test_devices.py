@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import pretend_cuda
 import pytest
@@ -12,6 +13,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 from stylevar import Stylizer
+from stylevar.models.compiling import Captured
 from stylevar.models.sampling import Sampling, decode, draw_noise
 from stylevar.train.optim import Optimizer
 from stylevar.utils import device as devices
@@ -97,7 +99,7 @@ NAMES = "stylevar strip efdm hm gatys eval prepare sft grpo polish tokenizer dec
 
 @pytest.mark.parametrize("name", NAMES.split())
 def test_no_command_mixes_devices(commands, name, monkeypatch, capsys):
-    for module in ("utils.device", "utils.distributed", "train.prepare"):
+    for module in ("utils.device", "utils.distributed", "prepare"):
         monkeypatch.setattr(f"stylevar.{module}.pick_device", lambda _: pretend_cuda.CUDA)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a pretended card")
     monkeypatch.setattr(torch, "Generator", pretend_cuda.Generator)
@@ -127,8 +129,54 @@ def test_the_check_passes_on_cuda_with_compiling(tmp_path):
     assert "compiled: KL" in (tmp_path / "report.md").read_text()
 
 
+def test_labels_and_cached_tokens_never_use_tf32(commands, monkeypatch):
+    allowed, forward = [], torch.nn.Conv2d.forward
+
+    def watched(layer, x):
+        if layer.in_channels == layer.out_channels == 4 and not torch.is_grad_enabled():
+            allowed.append(torch.backends.cudnn.allow_tf32)
+        return forward(layer, x)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", watched)
+    run(*commands["prepare"])
+    run(*commands["sft"], "--val_fraction", 0)
+    assert allowed and not any(allowed) and torch.backends.cudnn.allow_tf32
+
+
+def test_each_shape_is_captured_once_on_one_stream_and_pool(monkeypatch):
+    captures = []
+    for name in ("Stream", "graph_pool_handle", "CUDAGraph", "stream", "device", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: MagicMock())
+    record = lambda graph, *shared, **_: captures.append((graph, *shared)) or MagicMock()  # noqa: E731
+    monkeypatch.setattr(torch.cuda, "graph", record)
+    captured = Captured(lambda x: x + 1, CPU)
+    for size in [1, 2, 3, 4] * 2:
+        captured(torch.zeros(size))
+    assert [graph for graph, *_ in captures] == [own.graph for own in captured.graphs.values()]
+    assert len(captures) == 4 and len({tuple(shared) for _, *shared in captures}) == 1
+
+
+def test_a_missing_compiler_is_one_line_and_the_check_goes_on(tmp_path, monkeypatch):
+    def no_compiler(*_):
+        raise RuntimeError("Failed to find C compiler.")
+
+    def timed(config, medians):
+        assert not config.compile
+        medians.update(sft=0.04, grpo=0.078, grpo_fast=0.02)
+        return []
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=no_compiler))
+    monkeypatch.setattr("stylevar.check.measure_jobs", timed)
+    assert "C++ compiler" in failure("stylize", *PAIR, "--out", tmp_path / "o.png", "--compile")
+    run("check", "--depth", 20, "--out", tmp_path / "report.md")
+    report = (tmp_path / "report.md").read_text()
+    assert "Going on without the compiled path" in report and "FAILED" not in report
+    assert "`configs/sft.yaml`: 29.7 hours" in report and "`configs/grpo.yaml`: 11.6 days" in report
+
+
 def test_the_check_reports_and_names_what_failed(tmp_path, monkeypatch):
-    def out_of_memory(_):
+    def out_of_memory(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     monkeypatch.setattr("stylevar.check.measure_jobs", out_of_memory)
@@ -241,7 +289,7 @@ def test_running_out_of_memory_names_the_setting(exhaust, commands, monkeypatch)
 
 def test_a_library_call_leaves_the_allocator_alone(monkeypatch):
     monkeypatch.setattr("platform.libc_ver", lambda: pytest.fail("the allocator was tuned"))
-    assert Stylizer.from_pretrained("mini").finisher
+    assert Stylizer.from_pretrained("mini").upscaler
 
 
 def test_commands_import_where_windows_has_no_resource_module():

@@ -11,7 +11,7 @@ import pytest
 from helpers import EXAMPLES, failure, run, serve
 
 from stylevar import InputError
-from stylevar.utils.hub import fetch_url, is_copy_of
+from stylevar.utils.pretrained import fetch_url, is_copy_of
 
 
 class Hub(http.server.BaseHTTPRequestHandler):

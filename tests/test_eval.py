@@ -12,8 +12,8 @@ from PIL import Image
 
 from stylevar.eval import infer_grpo, tables
 from stylevar.eval.benchmarks import BenchmarkConfig, load_benchmarks
+from stylevar.eval.intervals import Estimate
 from stylevar.eval.rows import UNCHANGED, MethodRow
-from stylevar.eval.summary import Estimate, estimate
 from stylevar.utils.data.datasets import Preprocess, open_pairs
 from stylevar.utils.data.layouts import find_triplets
 from stylevar.utils.data.splits import is_held_out
@@ -106,11 +106,13 @@ def test_an_interrupted_run_continues_and_other_settings_do_not_mix(
 ):
     painted, output = [], MethodRow.output
 
-    def counted(self, item, images):
-        painted.append(item.name)
+    def counted(self, files, size):
+        if not self.warm:
+            return output(self, files, size)
+        painted.append(files.item.name)
         if len(painted) == 4:
             raise KeyboardInterrupt
-        return output(self, item, images)
+        return output(self, files, size)
 
     monkeypatch.setattr(MethodRow, "output", counted)
     with pytest.raises(SystemExit, match="130"):
@@ -189,15 +191,6 @@ def test_data_is_found_and_released_checkpoints_get_their_caveat(
     run("eval", "--data_dir", tmp_path / "data", "--ckpt", released / "sft.pth", *flags)
     printed = capsys.readouterr().out
     assert "as --omnistyle_root" in printed and "not held out from it" in printed
-
-
-def test_intervals_cover_the_true_mean():
-    rng = np.random.default_rng(0)
-    found = estimate(rng.normal(3, 2, 400))
-    assert (
-        found.high - found.low == pytest.approx(2 * 1.96 * 2 / 20, rel=0.15)
-        and found.low < 3 < found.high
-    )
 
 
 def test_the_paired_table_tells_quotients_from_differences():

@@ -9,7 +9,7 @@ import torch
 from helpers import failure, make_domains, picture, read_metrics, run, smoke, tensors_in
 
 from stylevar.eval.accuracy import Score, write_tables
-from stylevar.eval.summary import estimate_over_seeds
+from stylevar.eval.intervals import estimate_over_seeds
 from stylevar.models.baselines.mixing import EFDMix, MixStyle
 from stylevar.utils.checkpoint import read_file
 

@@ -107,10 +107,11 @@ def test_a_skipped_rollout_costs_only_its_own_gradient(make_trainer, monkeypatch
     trainer, batch = make_trainer()
     (rollouts,) = trainer.roll_out(batch[:1], 4)
     rollouts.advantages = torch.tensor([[1.0, -1, 2, -2]])
+    trainer.score_reference([rollouts])
     tally, real = Tally(), train_grpo.token_log_probs
 
     def gradient(samples):
-        loss = trainer._loss(next(rollouts.parts(samples)), True, tally)
+        loss = trainer._loss(next(rollouts.parts(samples)), tally)
         return torch.autograd.grad(loss, trainer.optimizer.parameters)
 
     def faulty(model, part, *args):
@@ -123,7 +124,44 @@ def test_a_skipped_rollout_costs_only_its_own_gradient(make_trainer, monkeypatch
     tally = Tally()
     assert_close(gradient(4), expected)
     totals = tally.gather(World(CPU))
-    assert totals["skipped"] == [0, 0, 0, 1] and totals["kl"][3] > 5 and len(totals["loss"]) == 3
+    assert totals["skipped"] == [0, 0, 0, 1] and len(totals["loss"]) == 3
+    assert [kl > 5 for kl in totals["kl"]] == [False] * 3 + [True] * (not math.isnan(fault))
+
+
+def test_a_rollout_that_scores_nan_forces_no_merge(make_trainer, monkeypatch):
+    trainer, batch = make_trainer(merge=MergeConfig(average_decay=0, emergency_cooldown=1))
+    spoilt, real = trainer.roll_out(batch, 4)[0].tokens[0, 0], train_grpo.token_log_probs
+
+    def faulty(model, part, *args):
+        log_probs, entropy = real(model, part, *args)
+        return log_probs.where((part.tokens != spoilt).any(-1, True), math.nan), entropy
+
+    monkeypatch.setattr(train_grpo, "token_log_probs", faulty)
+    metrics = trainer.step(batch, 1, lr=1e-3)
+    assert (metrics["skipped"], metrics["kl"], metrics["merges"]) == (1, 0, 0)
+    assert metrics["grad_norm"] > 0
+
+
+def test_the_extremes_are_each_groups_worst_and_best(make_trainer):
+    trainer, batch = make_trainer(extremes=1, group_size=6, rollout_batch_size=1)
+    trainer.set_advantages(groups := trainer.roll_out(batch, 6))
+    (part,) = trainer.choose(groups)
+    for pair, group in enumerate(groups):
+        ends = [int(group.rewards.argmin()), int(group.rewards.argmax())]
+        assert torch.equal(part.tokens[pair], group.tokens[0, ends])
+        assert torch.equal(part.advantages[pair], group.advantages[0, ends])
+        assert torch.equal(part.style.vector[pair], group.style.vector[0])
+    whole, halves = (make_trainer(extremes=count)[0].step(batch, 1, 0) for count in (None, 2))
+    assert halves == pytest.approx(whole, rel=1e-4, abs=1e-6)
+
+
+def test_rollouts_are_decoded_outside_autocast(make_trainer):
+    (trainer, batch), seen = make_trainer(dtype="bfloat16"), []
+    trainer.pipeline.tokenizer.decoder.norm_out.register_forward_hook(
+        lambda _, __, out: seen.append((torch.is_autocast_enabled("cpu"), out.dtype))
+    )
+    trainer.roll_out(batch, 2)
+    assert set(seen) == {(False, torch.bfloat16)}
 
 
 def test_runaway_kl_is_logged_and_merges_the_peak(make_trainer):

@@ -1,5 +1,6 @@
 """The metrics and rewards, through the real packages on stand-in weights."""
 
+import os
 import sys
 import types
 
@@ -7,11 +8,14 @@ import pytest
 import torch
 import torchvision
 from helpers import CPU, reference, reference_image
+from safetensors.torch import save_file
+from skimage.metrics import structural_similarity
 from torch.testing import assert_close
 
 from stylevar import InputError
 from stylevar.models.options import Networks
 from stylevar.models.perceptual.measures import Measures
+from stylevar.utils.pretrained import network_name
 
 CONTENT, STYLE, TARGET = map(reference_image, ("content", "style", "target"))
 SMALL = torch.cat([CONTENT, STYLE, TARGET])[..., ::4, ::4]
@@ -46,6 +50,25 @@ def test_losses_and_ssim_match_the_released_code(networks):
         check_batching(measure)
     assert measures.load("style_loss").key == "style_loss[vgg19_features.pth]"
     assert abs(load("ssim")(TARGET, CONTENT) - reference("baselines")["ssim"]) > 1e-3
+
+
+def test_ssim_is_scikit_images():
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
+    first, second = (image[..., :40, :90] for image in (TARGET, CONTENT))
+    wanted = structural_similarity(first[0].numpy(), second[0].numpy(), channel_axis=0, **options)
+    assert load("ssim")(first, second).item() == pytest.approx(wanted, abs=1e-5)
+
+
+def test_a_network_is_called_by_its_name_and_known_by_its_weights(tmp_path):
+    (folder := tmp_path / "squeezenet1_1.tv_in1k").mkdir()
+    found = []
+    for _ in range(2):
+        save_file(torchvision.models.squeezenet1_1().state_dict(), folder / "model.safetensors")
+        os.utime(folder / "model.safetensors", (0, 0))
+        found.append(load("lpips", lpips_net="squeeze", lpips_trunk=folder / "model.safetensors"))
+    assert found[0].key == "lpips[squeeze squeezenet1_1.tv_in1k]"
+    assert found[0].setup != found[1].setup
+    assert network_name("timm/vgg16.tv_in1k") == "vgg16.tv_in1k"
 
 
 def test_lpips_is_the_packages_on_the_given_trunk(tmp_path, monkeypatch):

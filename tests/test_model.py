@@ -11,7 +11,8 @@ from torch.testing import assert_close
 from stylevar.models.attention import BlendedAttention
 from stylevar.models.sampling import Sampling, candidates, pick
 from stylevar.models.scales import PAPER_SCALES, Scales
-from stylevar.models.stylevar import ADAPTED_LAYERS
+from stylevar.models.style_attention import StyleAttention
+from stylevar.models.stylevar import ADAPTED_LAYERS, ADDITIONS
 from stylevar.models.tokenizer.autoencoder import Upsample
 from stylevar.train.grpo.loss import panw_weights
 from stylevar.utils.device import mixed_precision
@@ -40,9 +41,9 @@ def some_tokens(seed=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("content_skip", [False, True])
-def test_cached_decoding_equals_teacher_forcing(seed, content_skip, monkeypatch):
-    pipeline, seen = tiny_pipeline(seed, content_skip=content_skip), []
+@pytest.mark.parametrize("added", [(), ADDITIONS])
+def test_cached_decoding_equals_teacher_forcing(seed, added, monkeypatch):
+    pipeline, seen = tiny_pipeline(seed, **dict.fromkeys(added, True)), []
     model, conditions = pipeline.transformer, pipeline.conditions(*pairs(seed=seed))
     trained_adapter(model)
     monkeypatch.setattr(
@@ -54,8 +55,9 @@ def test_cached_decoding_equals_teacher_forcing(seed, content_skip, monkeypatch)
 
 
 @pytest.mark.parametrize("scale", range(3))
-def test_tokens_affect_only_later_scales(scale):
-    pipeline, tokens = tiny_pipeline(), some_tokens()
+@pytest.mark.parametrize("added", [(), ADDITIONS])
+def test_tokens_affect_only_later_scales(scale, added):
+    pipeline, tokens = tiny_pipeline(**dict.fromkeys(added, True)), some_tokens()
     span, changed = pipeline.transformer.scales.spans[scale], tokens.clone()
     changed[..., span] = (changed[..., span] + 1) % 32
     before, after = logits_for(pipeline, tokens), logits_for(pipeline, changed)
@@ -174,8 +176,7 @@ def test_attention_is_its_equation(seed):
     layer, counts, blend = BlendedAttention(8, 2), [1, 4], torch.tensor([0.2, 0.9])
     torch.nn.init.normal_(layer.value_bias)
     target, content, style = torch.randn(3, 5, 8)
-    streams = torch.cat([content[:1], style[:1], content[1:], style[1:]])
-    queries = layer.queries(streams[None]).split([2 * n for n in counts], 2)
+    queries = layer.queries(torch.stack([content, style])[None], counts)
 
     def attention(token, seen):
         keys, values = layer.key_value(target[:seen]).chunk(2, 1)
@@ -194,20 +195,34 @@ def test_attention_is_its_equation(seed):
     assert_close(layer(target[None, None], queries, blend, None)[0, 0], torch.stack(wanted))
 
 
+def test_style_attention_reads_the_styles_tokens_of_each_scale():
+    torch.manual_seed(0)
+    layer, (target, style) = StyleAttention(8, 1), torch.randn(2, 5, 8)
+    keys, values = layer.key_value(style).chunk(2, 1)
+    wanted = [
+        (4 * F.cosine_similarity(layer.query(token)[None], keys[own])).softmax(0) @ values[own]
+        for token, own in zip(target, [slice(1)] + [slice(1, 5)] * 4, strict=True)
+    ]
+    found = layer(target[None, None], layer.memory(style[None], [1, 4]))
+    assert_close(found[0, 0], layer.proj(torch.stack(wanted)))
+
+
 def test_the_attention_temperature_stops_at_100():
     layer = BlendedAttention(8, 2)
     layer.log_temperature.data.fill_(10)
-    assert_close(layer.queries(torch.randn(1, 3, 8)).norm(dim=-1), torch.full((1, 2, 3), 100.0))
+    for queries in layer.queries(torch.randn(1, 2, 3, 8), [3])[0]:
+        assert_close(queries.norm(dim=-1), torch.full((1, 2, 3), 100.0))
 
 
 def test_drop_path_drops_each_branch_by_its_own_factor():
     block, streams, style = (
         tiny_pipeline().transformer.blocks[0],
-        torch.randn(2, 1, 2, 16),
+        torch.randn(2, 2, 1, 16),
         torch.randn(2, 1, 1, 16),
     )
     whole, dropped = (
-        block.prepare(streams, style, keep)[1] for keep in (None, torch.tensor([[0, 2.0]] * 2))
+        block.prepare(streams, style, [1], keep).modulation
+        for keep in (None, torch.tensor([[0, 2.0]] * 2))
     )
     assert not dropped.attention_gate.any() and torch.equal(dropped.mlp_gate, 2 * whole.mlp_gate)
 

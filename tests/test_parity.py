@@ -2,10 +2,9 @@
 
 import pytest
 import torch
-from helpers import CPU, reference, reference_image, reference_weights
+from helpers import CPU, load_pipeline, reference, reference_image, reference_weights
 from torch.testing import assert_close
 
-from stylevar.models.checkpoints.load import load_pipeline
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import Encoded
 

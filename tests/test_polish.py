@@ -6,7 +6,7 @@ from helpers import failure, picture, read_metrics, run, smoke, tensors_in, tiny
 
 from stylevar.models.baselines.color import transfer_palette
 from stylevar.models.baselines.texture import transfer_texture
-from stylevar.train.critic import Critic
+from stylevar.train.extras.critic import Critic
 from stylevar.utils.checkpoint import read_file
 from stylevar.utils.images import to_tensor
 
@@ -55,7 +55,8 @@ def test_a_fine_tuned_tokenizer_keeps_its_codes_and_resumes_with_its_critic(
     flags += ["--perceptual_weight", 1, "--texture_weight", 1, "--adversarial_weight", 0.1]
     flags += ["--batch_size", 1, "--val_items", 1]
     for out, steps in (("a", 3), ("b", 1), ("b", 3)):
-        run(*smoke("train-tokenizer", unpaired, tmp_path / out, *flags, "--max_steps", steps))
+        folders = ["--data", *unpaired, "--out_dir", tmp_path / out]
+        run("train-tokenizer", *folders, *flags, "--max_steps", steps, "--dtype", "float32")
     first, second = (read_file(tmp_path / out / "latest.pth") for out in "ab")
     torch.testing.assert_close(tensors_in(first), tensors_in(second), rtol=0, atol=0)
     run("export", "--ckpt", "mini", "--out", tmp_path / "mini.pth")
@@ -72,7 +73,7 @@ def test_polishing_reaches_every_weight_and_follows_the_reward(
     redness = []
     for sign in (1, -1):
         monkeypatch.setattr(
-            "stylevar.train.train_polish.load_reward",
+            "stylevar.train.extras.polish.load_reward",
             lambda *_, sign=sign: lambda outputs, _: sign * 100 * outputs[:, :, 0].mean((2, 3)),
         )
         out = tmp_path / str(sign)

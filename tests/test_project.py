@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
+import torch
 import yaml
-from helpers import ROOT, read_metrics, smoke
+from helpers import EXAMPLES, ROOT, read_metrics, smoke
 
 MAY_IMPORT = {
     "utils": {"utils"},
@@ -25,12 +26,28 @@ def test_imports_run_one_way(folder):
         assert ours <= MAY_IMPORT[folder], path
 
 
+def test_the_papers_files_import_no_extras():
+    papers = [*(ROOT / "train").glob("*.py"), *(ROOT / "train/grpo").glob("*.py")]
+    assert len(papers) > 10 and not [path for path in papers if ".extras" in path.read_text()]
+
+
+def test_one_picture_imports_no_compiler_and_no_model_zoo(tmp_path):
+    pair = ["--content", EXAMPLES / "content/coffee.jpg", "--style", EXAMPLES / "style/alice.jpg"]
+    imported = imports_of("stylize", *pair, "--out", tmp_path / "out.png")[1]
+    slow = {"torchvision", "torch._dynamo", "sympy", "scipy", "transformers", "huggingface_hub"}
+    assert "torch" in imported and not imported & slow
+
+
+def imports_of(*command):
+    python = [sys.executable, "-X", "importtime", "-m", "stylevar"]
+    done = subprocess.run([*python, *command], capture_output=True, text=True, check=True)
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("command", [[], ["stylize"], ["download"]])
 def test_help_imports_nothing_heavy(command):
-    python = [sys.executable, "-X", "importtime", "-m", "stylevar"]
-    done = subprocess.run([*python, *command, "--help"], capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "usage: stylevar" in done.stdout and not imported & {"torch", "numpy", "transformers"}
+    printed, imported = imports_of(*command, "--help")
+    assert "usage: stylevar" in printed and not imported & {"torch", "numpy", "transformers"}
 
 
 def launch(cwd, *command):
@@ -63,11 +80,8 @@ def test_the_papers_pipeline_runs_from_any_directory(triplets, tmp_path):
     small = ["--reward.name", "l1", "--batch_size", 1, "--group_size", 2, "--lora_rank", 2]
     launch(tmp_path, "bash", scripts / "run_grpo_v5.sh", *base, *small)
     resolved = yaml.safe_load((tmp_path / "grpo" / "config.yaml").read_text())
-    assert (resolved["lora_alpha"], resolved["lora_rank"], resolved["data"]) == (
-        512,
-        2,
-        [str(triplets)],
-    )
+    assert (resolved["epochs"], resolved["lora_rank"], resolved["data"]) == (3, 2, [str(triplets)])
+    assert torch.load(tmp_path / "grpo/latest.pth")["adapter"]["alpha"] == 4
     both = ["--sft_ckpt", "my sft/latest.pth", "--grpo_ckpt", "grpo/latest.pth"]
     launch(tmp_path, sys.executable, scripts / "merge_grpo_lora.py", *both, "--out", "merged.pth")
     launch(

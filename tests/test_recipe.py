@@ -6,17 +6,17 @@ import pytest
 from helpers import ROOT
 
 from stylevar.eval.config import EvalConfig
+from stylevar.train.extras.decoder import DecoderRunConfig
+from stylevar.train.extras.polish import PolishConfig
+from stylevar.train.extras.sft_options import SFTOptions
+from stylevar.train.extras.tokenizer import TokenizerRunConfig
+from stylevar.train.extras.upscaler import UpscalerRunConfig
 from stylevar.train.optim import OptimConfig
-from stylevar.train.train_decoder import DecoderRunConfig
 from stylevar.train.train_grpo import GRPOConfig
-from stylevar.train.train_polish import PolishConfig
-from stylevar.train.train_sft import SFTConfig
-from stylevar.train.train_tokenizer import TokenizerRunConfig
-from stylevar.train.train_upscaler import UpscalerRunConfig
 from stylevar.utils.config import parse_config
 
-STAGES = {"tokenizer": TokenizerRunConfig, "colour": SFTConfig, "sharpen": TokenizerRunConfig}
-STAGES |= {"sft": SFTConfig, "polish": PolishConfig, "grpo": GRPOConfig}
+STAGES = {"tokenizer": TokenizerRunConfig, "colour": SFTOptions, "sharpen": TokenizerRunConfig}
+STAGES |= {"sft": SFTOptions, "polish": PolishConfig, "grpo": GRPOConfig}
 STAGES |= {"upscaler_encoder": UpscalerRunConfig, "upscaler": UpscalerRunConfig}
 
 
@@ -32,7 +32,7 @@ def test_the_gpu_budget_adds_to_the_cpus(stage):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/experiments/*")), ids=lambda p: p.stem)
 def test_the_experiments_configs_parse(path):
-    trainers = {"train_grpo": GRPOConfig, "train_scratch": SFTConfig}
+    trainers = {"train_grpo": GRPOConfig}
     trainers |= {"train_finished_polish": PolishConfig, "train_finished_grpo": GRPOConfig}
     trainers |= {"train_decoder": DecoderRunConfig}
     if path.stem in trainers:
@@ -86,7 +86,7 @@ SHARED = {
 
 
 def test_the_papers_sft_config():
-    settings = recipe(SFTConfig, "sft.yaml")
+    settings = recipe(SFTOptions, "sft.yaml")
     assert set(settings.pop("model").values()) == {None} and settings == SHARED | {
         "ckpt": "var",
         "epochs": 10,
@@ -105,7 +105,9 @@ def test_the_papers_sft_config():
         **dict.fromkeys(
             ["lora_rank", "lora_alpha", "drop_path", "teacher", "freeze_batch_norm_after"]
         ),
-        **dict.fromkeys(["blend_jitter", "panw_gamma", "token_noise", "quick_start"], 0),
+        **dict.fromkeys(
+            ["blend_jitter", "panw_gamma", "token_noise", "quick_start", "rounded_head"], 0
+        ),
     }
 
 
@@ -114,6 +116,8 @@ def test_the_papers_grpo_config():
     reward = settings.pop("reward")
     assert (reward["name"], reward["scale"], reward["upscaler"]) == ("dreamsim", 5, None)
     assert settings == SHARED | {
+        "val_fraction": None,  # the starting model's, which for the paper's is 0.05
+        "extremes": None,
         "ckpt": "sft",
         "epochs": 3,
         "batch_size": 16,
@@ -121,7 +125,7 @@ def test_the_papers_grpo_config():
         "optim": OPTIM
         | {"lr": 1e-5, "schedule": "constant", "warmup_steps": 0, "weight_decay": 0.01, "clip": 1},
         "lora_rank": 256,
-        "lora_alpha": 512,
+        "lora_alpha": None,  # twice the rank
         "sampling": {"top_k": 900, "top_p": 0.96, "temperature": 1, "fade": False},
         "blend_weights": (0.2, 0.3, 0.4, 0.4, 0.5, 0.5, 0.6, 0.6, 0.7, 0.8),
         "std_floor": 0.01,
@@ -143,7 +147,12 @@ def test_the_papers_grpo_config():
     }
 
 
+def test_the_quick_grpo_config_is_the_papers_with_two_savings():
+    savings = {"loss_dtype": "bfloat16", "extremes": 1}
+    assert recipe(GRPOConfig, "grpo_fast.yaml") == recipe(GRPOConfig, "grpo.yaml") | savings
+
+
 def test_the_authors_own_run_warms_up_and_then_falls():
-    optim = OptimConfig(**recipe(SFTConfig, "sft_authors.yaml")["optim"])
+    optim = OptimConfig(**recipe(SFTOptions, "sft_authors.yaml")["optim"])
     rates = [optim.learning_rate(step, 100_000) for step in (0, 950, 5000, 53_500, 100_000)]
     assert rates == pytest.approx([0, 1.1e-4, 2.2e-4, 1.111e-4, 2.2e-6], abs=2e-7)

@@ -31,9 +31,9 @@ from PIL import Image
 from stylevar import InputError
 from stylevar.models.checkpoints.format import read_stored
 from stylevar.utils.checkpoint import fingerprint, read_file, release_pages
-from stylevar.utils.data.identity import identify
 from stylevar.utils.data.layouts import find_triplets
 from stylevar.utils.data.token_cache import TokenCache
+from stylevar.utils.identity import identify
 from stylevar.utils.listing import find_images
 
 ROLES = ("content", "style", "target")
@@ -92,14 +92,14 @@ def test_training_items_are_never_scored_as_held_out(sft, tmp_path):
             and "10 more were left out" in (out / "table.md").read_text()
         )
     run(*evaluation(model, numbered(tmp_path / "b", 100), out, "--val_fraction", 1))
-    assert len(scored(out)) == 12 and "10 have the names" in (out / "table.md").read_text()
+    assert len(scored(out)) == 12 and "left out" not in (out / "table.md").read_text()
 
 
 def test_held_out_means_a_new_content_image_unless_items_are_asked_for(sft, triplets, tmp_path):
     out, model, share = tmp_path / "out", tmp_path / "run/latest.pth", ["--val_fraction", 0.4]
     run(*sft(triplets, *share))
     run(*evaluation(model, triplets, out, *share))
-    seen = read_stored(model).splits[-1]["files"]
+    seen = read_stored(model).history[-1]["files"]
     assert not any(identify(triplets / path).own in seen for path in scored(out, "content"))
     shutil.rmtree(tmp_path / "run")
     run(*sft(triplets, "--val_fraction", 0.1, "--split_by", "item"))
@@ -146,7 +146,7 @@ def test_a_stored_run_keeps_its_split_under_the_same_command(tmp_path, monkeypat
     for steps in (3, 4):
         flags = ["--split_by", "null", "--optim.warmup_steps", 1, "--max_steps", steps]
         run("sft", "--config", "sft/config.yaml", *flags)
-    assert {split["by"] for split in read_stored(tmp_path / "sft/latest.pth").splits} == {"item"}
+    assert {split["by"] for split in read_stored(tmp_path / "sft/latest.pth").history} == {"item"}
     assert len(read_metrics(tmp_path / "sft")) == 4
 
 

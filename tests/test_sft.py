@@ -4,19 +4,30 @@ import math
 
 import pytest
 import torch
-from helpers import CPU, failure, from_tiny, read_metrics, reference_weights, run, smoke
+from helpers import (
+    CPU,
+    failure,
+    from_tiny,
+    load_pipeline,
+    read_metrics,
+    reference_weights,
+    run,
+    smoke,
+)
 from torch.testing import assert_close
 
 from stylevar.models.checkpoints.format import read_stored
-from stylevar.models.checkpoints.load import load_pipeline
+from stylevar.models.stylevar import ADDITIONS
+from stylevar.train.extras.sft_options import SFTOptions, SFTWithOptions
 from stylevar.train.optim import OptimConfig, Optimizer
+from stylevar.train.sft_start import ModelRequest
 from stylevar.train.train_sft import SFTConfig, SFTTrainer
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 
 
 def trainer_for(data, **settings):
-    return SFTTrainer(SFTConfig(data=[str(data)], out_dir="unused", **settings), World(CPU))
+    return SFTWithOptions(SFTOptions(data=[str(data)], out_dir="unused", **settings), World(CPU))
 
 
 def test_plain_var_feeds_both_streams_and_the_resnets_stay_pretrained(
@@ -120,7 +131,7 @@ def test_the_tokenizer_learns_and_revives_its_codes(unpaired, networks, tmp_path
 def test_labels_and_conditions_do_not_depend_on_the_runs_precision(triplets):
     exact, fast = (trainer_for(triplets, ckpt="mini", dtype=d) for d in ("float32", "bfloat16"))
     examples = [exact.train_set.load(index, 0) for index in range(2)]
-    labels = (t._token_losses(examples, t.transformer.blend(), False)[2] for t in (exact, fast))
+    labels = (t.token_losses(examples, t.transformer.blend(), False)[2] for t in (exact, fast))
     assert torch.equal(*labels)
     content, inference = (
         fast.stack(examples).content,
@@ -164,6 +175,39 @@ def test_each_option_changes_training_and_not_validation(tiny, triplets, option)
     assert first != second
 
 
+def test_with_its_options_off_the_command_takes_the_papers_steps(tiny, triplets):
+    papers = SFTTrainer(SFTConfig(data=[str(triplets)], out_dir="-", ckpt=str(tiny)), World(CPU))
+    trainers = [papers, trainer_for(triplets, ckpt=str(tiny))]
+    examples = [papers.train_set.load(index, index) for index in range(4)]
+    for step in (1, 2):
+        first, second = (trainer.step(examples, step, 0.01) for trainer in trainers)
+        assert first == second
+
+
+def test_a_rounded_head_changes_the_loss_by_rounding_alone(tiny, triplets):
+    trainers = [
+        trainer_for(triplets, ckpt=str(tiny), dtype="bfloat16", rounded_head=r)
+        for r in (False, True)
+    ]
+    examples = [trainers[0].train_set.load(index, index) for index in range(4)]
+    first, second = (trainer.step(examples, 1, 0)["loss"] for trainer in trainers)
+    assert first != second == pytest.approx(first, rel=1e-3)
+
+
+@pytest.mark.parametrize("part", ADDITIONS)
+def test_each_addition_starts_as_no_change_and_then_learns(part, released, triplets):
+    plain = {"ckpt": str(released / "sft.pth"), "dtype": "float32"}
+    trainers = [
+        trainer_for(triplets, **plain, model=ModelRequest(**on)) for on in ({}, {part: True})
+    ]
+    examples = [trainers[0].train_set.load(0, 0)]
+    assert_close(*(trainer.measure(examples) for trainer in trainers), rtol=0, atol=0)
+    before, model = trainers[0].transformer.state_dict(), trainers[1].transformer
+    zeros = [t for name, t in model.state_dict().items() if name not in before and not t.any()]
+    trainers[1].step(examples, 1, 1e-3)
+    assert zeros and all(tensor.any() for tensor in zeros)
+
+
 def test_drop_path_rises_with_depth_and_keeps_the_mean(tiny, triplets):
     factors = trainer_for(triplets, ckpt=str(tiny), drop_path=0.25)._drop_path(list(range(1000)))
     assert (factors == 0).float().mean((0, 2)).tolist() == pytest.approx([0, 0.25], abs=0.03)
@@ -174,7 +218,7 @@ def test_disturbed_inputs_get_the_labels_that_correct_them(tiny, triplets):
     trainer = trainer_for(triplets, ckpt=str(tiny), token_noise=30)
     examples = [trainer.train_set.load(index, index) for index in range(8)]
     clean, noisy = (
-        trainer._teacher_forcing(examples, trainer.stack(examples), t) for t in (False, True)
+        trainer.teacher_forcing(examples, trainer.stack(examples), t) for t in (False, True)
     )
     assert not torch.equal(clean[0][:, 0], noisy[0][:, 0])
     assert torch.equal(clean[1][:, 0], noisy[1][:, 0])  # nothing comes before the first scale

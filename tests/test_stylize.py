@@ -9,7 +9,7 @@ import torch
 from helpers import EXAMPLES, difference, failure, picture, run
 from PIL import Image
 
-from stylevar import InputError, Stylizer, finish
+from stylevar import InputError, Stylizer, compose
 from stylevar.models.methods.stylevar import StyleVARMethod
 from stylevar.utils.images import load_square, luminance, squash, to_tensor
 
@@ -145,21 +145,21 @@ def test_enlarging_restores_edges_and_keeps_strokes():
     truth = (
         to_tensor(photograph).mean(0, keepdim=True) * torch.tensor([0.9, 0.6, 0.3])[:, None, None]
     )
-    small = finish.resize(truth, (50, 50))
-    results = to_tensor(finish.compose(photograph, [small])), finish.resize(small, (300, 300))
+    small = compose.resize(truth, (50, 50))
+    results = to_tensor(compose.compose(photograph, [small])), compose.resize(small, (300, 300))
     errors = [(x - truth).square().mean() for x in results]
     assert errors[0] < errors[1] / 3
     strokes, flat = torch.rand(3, 50, 50) / 2 + 0.25, Image.new("RGB", (300, 300), "grey")
-    kept = to_tensor(finish.compose(flat, [strokes]))
-    assert torch.allclose(kept, finish.resize(strokes, (300, 300)), atol=0.01)
+    kept = to_tensor(compose.compose(flat, [strokes]))
+    assert torch.allclose(kept, compose.resize(strokes, (300, 300)), atol=0.01)
 
 
 def test_bands_leave_no_seam(monkeypatch):
     photograph, painting = picture(0, (200, 150)), to_tensor(picture(1, (20, 20)))
     masks = [picture(2).convert("L")]
-    whole = finish.compose(photograph, [painting], masks)
-    monkeypatch.setattr(finish, "_BAND_PIXELS", 7 * 200)
-    assert difference(finish.compose(photograph, [painting], masks), whole) < 0.001
+    whole = compose.compose(photograph, [painting], masks)
+    monkeypatch.setattr(compose, "_BAND_PIXELS", 7 * 200)
+    assert difference(compose.compose(photograph, [painting], masks), whole) < 0.001
 
 
 def test_samples_and_the_strip(mini, tmp_path):

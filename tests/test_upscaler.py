@@ -57,7 +57,7 @@ def test_muon_moves_every_direction_alike(shape):
     torch.manual_seed(0)
     weight = torch.zeros(shape, requires_grad=True)
     weight.grad = torch.randn(shape) * 1e3
-    optimizer = Muon([weight], 0.9)
+    optimizer = Muon([weight], 0.9, weight_decay=0)
     optimizer.param_groups[0]["lr"] = 1
     optimizer.step()
     values = torch.linalg.svdvals(weight.detach().flatten(1))
@@ -76,8 +76,8 @@ def test_both_halves_train_resume_and_paint(tiny, unpaired, networks, tmp_path, 
         shared = ["--network", networks / "vgg19_features.pth", "--painter", tiny]
         return smoke("train-upscaler", unpaired, tmp_path / out, *shared, *flags)
 
-    monkeypatch.setattr("stylevar.train.echoes._SPAN", 2)
-    monkeypatch.setattr("stylevar.train.calibration._PAIRS", 4)
+    monkeypatch.setattr("stylevar.train.extras.echoes._SPAN", 2)
+    monkeypatch.setattr("stylevar.train.extras.calibration._PAIRS", 4)
     assert "--ckpt" in failure(*train("a"))
     run(
         *train(
@@ -102,7 +102,7 @@ def test_both_halves_train_resume_and_paint(tiny, unpaired, networks, tmp_path, 
     assert all(before[name].equal(after[name]) == name.startswith("encoder.") for name in before)
     run("export", "--ckpt", tmp_path / "a/latest.pth", "--out", tmp_path / "u.pth", "--half")
     own, plain = (Stylizer.from_pretrained(tiny, upscaler=u) for u in (tmp_path / "u.pth", "auto"))
-    assert plain.finisher is None and difference(own(PHOTO, STYLE), plain(PHOTO, STYLE)) > 1
+    assert plain.upscaler is None and difference(own(PHOTO, STYLE), plain(PHOTO, STYLE)) > 1
 
 
 def test_grey_inputs_give_grey(mini):

@@ -19,11 +19,13 @@ from stylevar.train.run_folder import RunFolder, training_state
 from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.allocator import keep_freed_memory
 from stylevar.utils.checkpoint import read_file, write_checkpoint
-from stylevar.utils.data.identity import digest, identify_all, pack
+from stylevar.utils.data.history import record_stage
+from stylevar.utils.data.index import index_images
 from stylevar.utils.data.loader import Loader, Unreadable
 from stylevar.utils.device import describe
 from stylevar.utils.distributed import World, join_world
 from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.identity import digest
 from stylevar.utils.images import save_image
 from stylevar.utils.run_log import RunLog
 from stylevar.utils.seeds import derive_seed
@@ -32,6 +34,12 @@ Config = TypeVar("Config", bound=RunConfig)
 Trained = TypeVar("Trained", bound=Trainer[Any])
 
 _MAX_FAILED_STEPS = 20
+_BAR: dict[str, Any] = {
+    "bar_format": "{l_bar}{bar}| step {n} of {total}, {remaining} left, {rate_fmt}{postfix}",
+    "unit": "step",
+    "mininterval": 1,
+    "smoothing": 0,  # the mean of all steps, so that validations and saves count in the time left
+}
 
 
 def train(config: Config, make_trainer: Callable[[Config, World], Trained]) -> Trained:
@@ -62,8 +70,8 @@ class Run:
         require(names, f"{', '.join(config.data)}: no items are left to train on")
         self.schedule_steps = math.ceil(config.epochs * len(names) / config.batch_size)
         self.last_step = config.max_steps or self.schedule_steps
-        self.settings = _plain(config.comparable()) | self._identify_data() | trainer.identity
-        self.settings["trainer"] = type(trainer).__name__
+        self.settings = self._identify_data() | _plain(config.comparable()) | trainer.identity
+        self.settings["trainer"] = trainer.kind
         self.folder = RunFolder(Path(config.out_dir), config.keep)
         self.unreadable = Unreadable(len(names) + len(trainer.val_set.names), config.max_unreadable)
         self.train_loader, self.val_loader = (
@@ -74,21 +82,20 @@ class Run:
         self.step = self.saved_step = self.failed_in_a_row = self.failed_steps = 0
         self.best_score = math.inf
 
-    def _identify_data(self) -> dict[str, str]:
+    def _identify_data(self) -> dict[str, Any]:
         """Add the training images to the model's history, and return what tells the data apart."""
         config, dataset = self.config, self.trainer.train_set
-        found = identify_all(dataset.files)
-        self.trainer.splits.append(
-            {
-                "by": getattr(config, "split_by", "image") or "content",
-                "fraction": config.val_fraction,
-                "files": pack(identity.origin for identity in found.values()),
-                "names": pack(digest([name]) for name in dataset.names),
-            }
+        found = index_images(dataset.files)
+        by = (config.split_by or "content") if self.trainer.trains_transformer else "image"
+        stage = record_stage(by, config.settle_split(), found)
+        self.trainer.history.append(
+            stage | {"split_by": config.split_by, "trainer": self.trainer.kind}
         )
         return {
             "training data": f"{len(dataset.names)} items, digest {derive_seed(*dataset.names):x}",
-            "training files": digest(found[path].own for path in dataset.files),
+            # Runs of 0.2.0 stored only the first of these two.
+            "training files": digest(found[path].identity.ends for path in dataset.files),
+            "training bytes": digest(found[path].identity.own for path in dataset.files),
         }
 
     def resume(self) -> None:
@@ -112,6 +119,7 @@ class Run:
 
     def open_log(self) -> RunLog:
         self.folder.open(_plain(dataclasses.asdict(self.config)))
+        self.trainer.open_folder(self.folder.path)
         self.log = RunLog(self.folder.path, self.step)
         return self.log
 
@@ -124,7 +132,7 @@ class Run:
         )
         batches = trainer.batches(self.train_loader, config, self.step)
         hidden = not self.world.is_main
-        with tqdm(total=self.last_step, initial=self.step, disable=hidden, mininterval=1) as bar:
+        with tqdm(total=self.last_step, initial=self.step, disable=hidden, **_BAR) as bar:
             while self.step < self.last_step:
                 metrics = self._advance(next(batches))
                 bar.set_postfix(loss=f"{metrics['loss']:.4f}", refresh=False)

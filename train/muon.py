@@ -9,8 +9,8 @@ from torch import Tensor
 class Muon(torch.optim.Optimizer):
     """For matrices and convolution kernels. PyTorch's own, from 2.9 on, takes only matrices."""
 
-    def __init__(self, parameters: Iterable[Tensor], momentum: float) -> None:
-        super().__init__(parameters, {"lr": 0.0, "momentum": momentum})
+    def __init__(self, parameters: Iterable[Tensor], momentum: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": 0.0, "momentum": momentum, "decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -21,6 +21,7 @@ class Muon(torch.optim.Optimizer):
                 velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
                 velocity.lerp_(weight.grad, 1 - group["momentum"])
                 ahead = weight.grad.lerp(velocity, group["momentum"])
+                weight.mul_(1 - group["lr"] * group["decay"])
                 weight.sub_(_orthogonal(ahead.flatten(1)).reshape(weight.shape), alpha=group["lr"])
 
 

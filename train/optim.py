@@ -39,13 +39,15 @@ class OptimConfig:
     betas: tuple[float, float] = (0.9, 0.95)
     """AdamW's decay rates. The first is also SGD's momentum."""
     weight_decay: float = 0.05
-    """Not applied to vectors, embeddings or attention temperatures."""
+    """Each step shrinks the matrices and kernels by this share of their learning rate."""
     clip: float = 2.0
     """Largest gradient norm."""
     method: Literal["adamw", "sgd"] = "adamw"
     """The update rule."""
     muon_ratio: float = 0.0
     """Above 0, Muon updates the matrices and kernels, at this multiple of the rate."""
+
+    decays_under_muon = True  # False for a stored run that began without
 
     def __post_init__(self) -> None:
         require_positive(self, "lr", "clip")
@@ -95,7 +97,8 @@ class Optimizer:
             if config.method == "adamw"
             else torch.optim.SGD(groups, config.lr, config.betas[0])
         )
-        self.muon = Muon(matrices, config.betas[0]) if config.muon_ratio else None
+        decay = config.weight_decay * config.decays_under_muon
+        self.muon = Muon(matrices, config.betas[0], decay) if config.muon_ratio else None
         self.loss: nn.Module = _Loss(module)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)

@@ -19,6 +19,7 @@ _FREE_SETTINGS = {
     *("val_every", "save_every", "keep", "max_unreadable", "workers", "device", "dtype"),
     *("rollout_batch_size", "loss_dtype", "optim.warmup_steps", "sizes given"),
 }
+_WRITTEN = ("best.pth", "metrics.jsonl", "curves.png", "samples/step-*.jpg")
 
 
 class RunFolder:
@@ -39,7 +40,7 @@ class RunFolder:
         """The checkpoint that a run with these settings continues from, if any."""
         asked, own = Path(settings["resume"]) if settings["resume"] else None, self._newest()
         if own is None:
-            kept = [name for name in ("best.pth", "metrics.jsonl") if (self.path / name).exists()]
+            kept = [path.name for pattern in _WRITTEN for path in self.path.glob(pattern)][:3]
             require(
                 not kept or self.unsaved.exists(),
                 f"{self.path}: holds another run's {' and '.join(kept)}; choose another --out_dir",
@@ -107,7 +108,7 @@ def _is_resolved_config(path: Path) -> bool:
     """Whether a run wrote this file. A person's has comments, another layout or fewer keys."""
     with suppress(yaml.YAMLError, UnicodeError):
         settings = yaml.safe_load(text := path.read_text("utf-8"))
-        keys = {field.name for field in dataclasses.fields(RunConfig)}
+        keys = {field.name for field in dataclasses.fields(RunConfig)} - {"split_by"}
         return isinstance(settings, dict) and keys <= settings.keys() and text == _dump(settings)
     return False
 

@@ -8,10 +8,11 @@ import torch
 
 from stylevar.models.checkpoints import catalog
 from stylevar.models.checkpoints.format import Network, Stored, read_stored
-from stylevar.models.checkpoints.load import find_tokenizer, read_tokenizer, whole_transformer
-from stylevar.models.initialize import initialize
+from stylevar.models.checkpoints.load import attach_tokenizer, read_tokenizer, whole_transformer
+from stylevar.models.initialize import initialize, neutral_additions
 from stylevar.models.perceptual.backbone import load_backbone
 from stylevar.models.stylevar import StyleVAR, TransformerConfig
+from stylevar.train.transformer_trainer import Start
 from stylevar.utils.checkpoint import Weights
 from stylevar.utils.errors import naming, require
 
@@ -34,6 +35,10 @@ class ModelRequest:
     """Blocks per ResNet stage."""
     content_skip: bool | None = None
     """Beyond the paper: add a linear map of the content's features to the target's input."""
+    stream_tags: bool | None = None
+    """Beyond the paper: add a learned vector to each stream, so that the two can be told apart."""
+    style_attention: bool | None = None
+    """Beyond the paper: let the target attend to the style's tokens as keys and values."""
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -45,10 +50,9 @@ def starting_point(
     request: ModelRequest,
     encoder_weights: str | None,
     quick_start: bool,
-) -> tuple[Stored, Path, bool]:
-    """A whole model with its tokenizer, the file it came from, and whether it is that file's."""
+) -> Start:
     if ckpt is None:
-        tokenizer = read_tokenizer(vae_ckpt or "vae")
+        tokenizer, history = read_tokenizer(vae_ckpt or "vae")
         config = TransformerConfig(
             **request.given(),
             vocab_size=tokenizer.config.vocab_size,
@@ -56,23 +60,23 @@ def starting_point(
             scales=tokenizer.config.scales,
         )
         weights = _new_weights(config, encoder_weights, quick_start)
-        return Stored(Network(config, weights), tokenizer), Path("a new model"), False
+        return Start(
+            Stored(Network(config, weights), tokenizer, history=history), Path("a new model")
+        )
     path = catalog.locate(ckpt)
     stored = read_stored(path)
     with naming(path):
         config, tensors = whole_transformer(dataclasses.replace(stored, plain_var=False))
         wanted = _adjusted(config, request)
-    stored.tokenizer = find_tokenizer(stored, path, vae_ckpt)
+    attach_tokenizer(stored, path, vae_ckpt)
     if wanted == config and not stored.plain_var:
-        return stored, path, True
+        return Start(stored, path, stored)
     weights = dict(tensors)
     if stored.plain_var:
         weights = _new_weights(config, encoder_weights, quick_start=False) | weights
-    if wanted.content_skip and not config.content_skip:
-        weights["content_skip.weight"] = torch.zeros(config.width, config.latent_channels)
     changed = dataclasses.replace(stored, adapter=None, plain_var=False)
-    changed.transformer = Network(wanted, weights)
-    return changed, path, False
+    changed.transformer = Network(wanted, neutral_additions(wanted) | weights)
+    return Start(changed, path, stored)
 
 
 def _new_weights(
@@ -93,10 +97,10 @@ def _new_weights(
 
 
 def _adjusted(config: TransformerConfig, request: ModelRequest) -> TransformerConfig:
-    """The checkpoint's config with what the user set, of which only two things can change."""
+    """The checkpoint's config with what the user set, which may change the blend or add a part."""
     asked = request.given()
     for name, value in asked.items():
         own = getattr(config, name)
-        fixed = name != "blend_weights" and (name != "content_skip" or own)
+        fixed = name != "blend_weights" and own is not False
         require(not fixed or value == own, f"has {name} {own}, but model.{name} asks for {value}")
     return dataclasses.replace(config, **asked)

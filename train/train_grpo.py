@@ -10,8 +10,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from stylevar.models.checkpoints import catalog
-from stylevar.models.checkpoints.load import read_model
 from stylevar.models.sampling import Sampling
 from stylevar.train.grpo.loss import group_advantages, k3, panw_weights, rollout_losses
 from stylevar.train.grpo.merge_policy import MergeConfig, MergeState
@@ -19,14 +17,14 @@ from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.grpo.rollout import Rollouts, sample_groups, token_log_probs
 from stylevar.train.loop import train
 from stylevar.train.optim import OptimConfig
-from stylevar.train.trainer import Tally, Totals, chunked
-from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
+from stylevar.train.trainer import Tally, chunked
+from stylevar.train.transformer_trainer import Start, TransformerRunConfig, TransformerTrainer
 from stylevar.utils.checkpoint import Weights
 from stylevar.utils.config import Precision, parse_config
-from stylevar.utils.data.datasets import Example, Preprocess, UnpairedSet, open_pairs
+from stylevar.utils.data.datasets import Example, Preprocess, UnpairedSet
 from stylevar.utils.device import mixed_precision, pick_dtype
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import notice, require, require_between, require_positive, run_command
+from stylevar.utils.errors import notice, require, require_between, require_positive, run_as
 from stylevar.utils.lora import Adapter
 from stylevar.utils.seeds import derive_seed
 
@@ -66,6 +64,8 @@ class GRPOConfig(TransformerRunConfig):
     """The style query's share at each scale. Unset: the checkpoint's own."""
     loss_dtype: Precision = "float32"
     """Precision of the loss; --dtype is the sampler's. bfloat16 rounds a young adapter away."""
+    extremes: int | None = None
+    """Beyond the paper: learn only from this many of each group's best, and of its worst."""
     merge: MergeConfig = field(default_factory=MergeConfig)
 
     def __post_init__(self) -> None:
@@ -74,6 +74,7 @@ class GRPOConfig(TransformerRunConfig):
         require_positive(self, "rollout_batch_size", "std_floor", "max_kl", "updates_per_rollout")
         require_positive(self.sampling, "temperature")
         require_between(self, 2, math.inf, "group_size")
+        require_between(self, 1, self.group_size // 2, "extremes")
         require_between(self, 0, 1, "clip_range", "panw_gamma")
         require_between(self, 0, math.inf, "kl_coef")
 
@@ -86,18 +87,16 @@ class GRPOConfig(TransformerRunConfig):
 
 class GRPOTrainer(TransformerTrainer):
     adapter: Adapter
-    best_by, higher_is_better = "reward", True
+    kind, best_by, higher_is_better = "GRPOTrainer", "reward", True
     why_empty = "every rollout had a reward that is not finite, or a KL above max_kl"
 
     def __init__(self, config: GRPOConfig, world: World) -> None:
-        assert config.ckpt is not None
-        path = catalog.locate(config.ckpt)
-        super().__init__(config, world, read_model(path, config.vae_ckpt), path)
+        super().__init__(config, world, Start.read(config))
         self.config, model = config, self.transformer
         if config.blend_weights:
             model.config = dataclasses.replace(model.config, blend_weights=config.blend_weights)
-        self.train_set, self.val_set = open_pairs(
-            config.data, Preprocess(self.pipeline.size), config.val_fraction, config.split_by
+        self.train_set, self.val_set = config.open_pairs(
+            Preprocess(self.pipeline.size), self.history
         )
         require(
             not (config.reward.needs_target and isinstance(self.train_set, UnpairedSet)),
@@ -113,9 +112,10 @@ class GRPOTrainer(TransformerTrainer):
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
         groups = self.roll_out(batch, self.config.group_size)
         metrics = self.set_advantages(groups)
-        for update in range(self.config.updates_per_rollout):
-            totals = self.accumulate(groups, first=update == 0)
-            metrics |= self.update(totals, lr)
+        parts = self.choose(groups)
+        self.score_reference(parts)
+        for _ in range(self.config.updates_per_rollout):
+            metrics |= self.update(parts, lr)
         return metrics | self.maybe_merge(metrics.get("kl", math.nan), step)
 
     def roll_out(self, batch: Sequence[Example], group_size: int) -> list[Rollouts]:
@@ -143,15 +143,26 @@ class GRPOTrainer(TransformerTrainer):
             }
         return totals.means() | {"flat_groups": sum(totals["flat_groups"])}
 
-    def accumulate(self, groups: list[Rollouts], first: bool) -> Totals:
-        """Add up the gradients of all rollouts' losses, a micro-batch at a time."""
-        tally = Tally()
-        parts = [part for rollouts in groups for part in rollouts.parts(self.micro_batch_size)]
-        self.optimizer.accumulate(parts, lambda part: self._loss(part, first, tally))
-        return tally.gather(self.world)
+    def choose(self, groups: list[Rollouts]) -> list[Rollouts]:
+        """The rollouts to learn from, in micro-batches. In the paper those are all of them."""
+        if self.config.extremes and groups:
+            groups = [Rollouts.joined([own.extremes(self.config.extremes) for own in groups])]
+        return [part for rollouts in groups for part in rollouts.parts(self.micro_batch_size)]
 
-    def update(self, totals: Totals, lr: float) -> dict[str, float]:
-        """One optimiser step on the mean gradient of the rollouts that were kept."""
+    @torch.no_grad()
+    def score_reference(self, parts: list[Rollouts]) -> None:
+        """Score the tokens under the base model and, for several updates, the present policy."""
+        for part in parts:
+            with self.adapter.disabled():
+                part.reference_log_probs.copy_(self._log_probs(part)[0])
+            if self.config.updates_per_rollout > 1:
+                part.old_log_probs.copy_(self._log_probs(part)[0])
+
+    def update(self, parts: list[Rollouts], lr: float) -> dict[str, float]:
+        """One optimiser step on the mean gradient of the rollouts that are kept."""
+        tally = Tally()
+        self.optimizer.accumulate(parts, lambda part: self._loss(part, tally))
+        totals = tally.gather(self.world)
         metrics = totals.means() | {"skipped": sum(totals["skipped"])}
         return metrics | {"grad_norm": self.optimizer.step(len(totals["loss"]), lr)}
 
@@ -171,25 +182,23 @@ class GRPOTrainer(TransformerTrainer):
         average = math.nan if state.average is None else state.average
         return {"reward_average": average, "merges": state.merges}
 
-    def _loss(self, rollouts: Rollouts, first: bool, tally: Tally) -> Tensor:
+    def _loss(self, rollouts: Rollouts, tally: Tally) -> Tensor:
         """The summed loss of those rollouts of a micro-batch that are kept."""
-        config, old, reference = self.config, rollouts.old_log_probs, rollouts.reference_log_probs
-        if first:
-            with torch.no_grad(), self.adapter.disabled():
-                reference.copy_(self._log_probs(rollouts)[0])
+        config, reference = self.config, rollouts.reference_log_probs
         log_probs, entropy = self._log_probs(rollouts)
-        if first:  # the policy is still the one that drew the tokens
-            old.copy_(log_probs.detach())
         if not log_probs.isfinite().all() and entropy.numel() > 1:
             # NaN in one sample's activations would reach every gradient, so go one by one.
-            return torch.stack([self._loss(one, first, tally) for one in rollouts.parts(1)]).sum()
-        kl = (k3(log_probs.detach(), reference) @ self.token_weights).nan_to_num(math.inf, math.inf)
-        kept = (kl <= config.max_kl) & rollouts.rewards.isfinite()
-        tally.add(kl=kl, skipped=~kept, entropy=entropy[entropy.isfinite()])
+            return torch.stack([self._loss(one, tally) for one in rollouts.parts(1)]).sum()
+        # With one update, the policy is still the one that drew the tokens.
+        old = rollouts.old_log_probs if config.updates_per_rollout > 1 else log_probs.detach()
+        kl = k3(log_probs.detach(), reference) @ self.token_weights
+        scored = (log_probs + old + reference).isfinite().all(-1)
+        kept = scored & (kl <= config.max_kl) & rollouts.rewards.isfinite()
+        tally.add(kl=kl[scored], skipped=~kept, entropy=entropy[entropy.isfinite()])
         if not kept.any():
             return self.optimizer.zero_loss()
-        scored = (log_probs[kept], old[kept], reference[kept], rollouts.advantages[kept])
-        losses = rollout_losses(*scored, self.token_weights, config.clip_range, config.kl_coef)
+        terms = (log_probs[kept], old[kept], reference[kept], rollouts.advantages[kept])
+        losses = rollout_losses(*terms, self.token_weights, config.clip_range, config.kl_coef)
         tally.add(loss=losses)
         return losses.sum()
 
@@ -225,4 +234,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main, to_save_memory="lower --micro_batch_size or --rollout_batch_size")
+    run_as("grpo")

@@ -1,34 +1,25 @@
 """`stylevar sft`: stage 1, supervised fine-tuning, on each target's true earlier scales."""
 
-import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylevar.models.baselines.color import transfer_palette
-from stylevar.models.baselines.texture import transfer_texture
 from stylevar.models.checkpoints.load import build_tokenizer
 from stylevar.models.options import RESNET18
 from stylevar.models.stylevar import TransformerConfig
-from stylevar.train.grpo.loss import panw_weights
-from stylevar.train.loop import train
 from stylevar.train.sft_start import ModelRequest, starting_point
 from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
-from stylevar.utils.checkpoint import fingerprint
-from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, UnpairedSet, open_pairs
-from stylevar.utils.device import mixed_precision
+from stylevar.utils.data.datasets import Batch, Example, Preprocess, TripletSet
+from stylevar.utils.device import mixed_precision, true_float32
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, run_command
+from stylevar.utils.errors import require, require_between, run_as
 from stylevar.utils.seeds import derive_seed, generator
-
-TEACHERS = {"palette": transfer_palette, "texture": transfer_texture}
 
 
 @dataclass
@@ -44,21 +35,10 @@ class SFTConfig(TransformerRunConfig):
     """The last block's drop-path rate. The default is 0.1 x depth / 24."""
     blend_jitter: float = 0.0
     """Shift all blend weights by up to this much each step, which makes strength usable."""
-    teacher: Literal["palette", "texture"] | None = None
-    """Beyond the paper: the method that makes the targets for two unpaired folders."""
-    panw_gamma: float = 0.0
-    """Beyond the paper: weigh a token of a scale with n tokens by n^-gamma."""
-    token_noise: float = 0.0
-    """Beyond the paper: disturb the tokens fed in, so that the model learns to correct errors."""
-    freeze_batch_norm_after: int | None = None
-    """Beyond the paper: fix the ResNets' statistics after this many steps. LoRA always does."""
-    quick_start: bool = False
-    """Beyond the paper: an initialisation that learns faster on a small budget."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between(self, 0, 1, "blend_jitter", "panw_gamma")
-        require_between(self, 0, math.inf, "token_noise", "freeze_batch_norm_after")
+        require_between(self, 0, 1, "blend_jitter")
         require(0 <= (self.drop_path or 0) < 1, f"drop_path must be below 1, not {self.drop_path}")
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
@@ -75,52 +55,57 @@ class SFTConfig(TransformerRunConfig):
 
 
 class SFTTrainer(TransformerTrainer):
-    best_by = "loss_last_scale"
+    kind, best_by = "SFTTrainer", "loss_last_scale"
 
-    def __init__(self, config: SFTConfig, world: World) -> None:
-        start, path, unchanged = starting_point(
-            config.ckpt, config.vae_ckpt, config.model, config.encoder_weights, config.quick_start
+    def __init__(
+        self, config: SFTConfig, world: World, quick_start: bool = False, cached_tokens: bool = True
+    ) -> None:
+        start = starting_point(
+            config.ckpt, config.vae_ckpt, config.model, config.encoder_weights, quick_start
         )
+        unchanged = start.model is start.loaded
         require(unchanged or not config.lora_rank, "LoRA needs a StyleVAR --ckpt, left as it is")
-        super().__init__(config, world, start, path)
-        self.config = config
-        self.train_set, self.val_set = open_pairs(
-            config.data,
+        super().__init__(config, world, start)
+        self.config, length = config, self.transformer.scales.length
+        self.train_set, self.val_set = config.open_pairs(
             Preprocess(self.pipeline.size, config.content_augment, config.style_augment),
-            config.val_fraction,
-            config.split_by,
-            # Cached tokens cannot be disturbed: that needs the latent.
-            None if config.token_noise else fingerprint(self.stored_tokenizer.weights),
+            self.history,
+            self.identity["VQ-VAE"] if cached_tokens else None,
         )
-        unpaired = isinstance(self.train_set, UnpairedSet)
-        require(config.teacher or not unpaired, "unpaired folders need a --teacher for the targets")
-        require(unpaired or not config.teacher, "triplets have targets; set teacher to null")
-        self.token_weights = panw_weights(self.transformer.scales, config.panw_gamma).to(
-            self.device
-        )
+        self.check_data()
+        self.token_weights = torch.full((length,), 1 / length, device=self.device)
         # bfloat16 would change a fifth of the labels, which must not depend on the precision.
         self.labeller = build_tokenizer(self.stored_tokenizer, self.device, torch.float32)
         self.start(config)
 
+    def check_data(self) -> None:
+        has_targets = isinstance(self.train_set, TripletSet)
+        require(has_targets, "unpaired folders need a --teacher, or `stylevar make-triplets`")
+
+    def trains_batch_norm(self, step: int) -> bool:
+        return not self.config.lora_rank
+
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
-        config = self.config
-        last = 0 if config.lora_rank else config.freeze_batch_norm_after
-        self.transformer.train(last is None or step <= last)  # only BatchNorm reads the mode
-        rng = random.Random(derive_seed(config.seed, "blend", step))
-        blend = self.transformer.blend(rng.uniform(-config.blend_jitter, config.blend_jitter))
+        """One update on the mean cross-entropy of the targets' tokens."""
+        self.transformer.train(self.trains_batch_norm(step))  # nothing else reads the mode
+        rng, jitter = (
+            random.Random(derive_seed(self.config.seed, "blend", step)),
+            self.config.blend_jitter,
+        )
+        blend = self.transformer.blend(rng.uniform(-jitter, jitter))
 
         def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
-            by_token = self._token_losses(examples, blend, training=True)[0]
-            return {"loss": by_token @ self.token_weights}
+            return {"loss": self.token_losses(examples, blend, True)[0] @ self.token_weights}
 
         return self.update_on_mean_loss(batch, losses, lr)
 
-    def _token_losses(
+    def token_losses(
         self, examples: Sequence[Example], blend: Tensor, training: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Cross-entropy, (B, length), with the logits and the labels."""
         batch = self.stack(examples)
-        target_input, labels = self._teacher_forcing(examples, batch, training)
+        with true_float32():
+            target_input, labels = self.teacher_forcing(examples, batch, training)
         keep = self._drop_path(batch.seeds) if training else None
         with mixed_precision(self.device, self.dtype):
             conditions = self.pipeline.conditions(batch.content, batch.style)
@@ -129,25 +114,14 @@ class SFTTrainer(TransformerTrainer):
         losses = F.cross_entropy(logits.flatten(0, 2), labels.flatten(), reduction="none")
         return losses.view_as(labels), logits[:, 0], labels
 
-    def stack(self, examples: Sequence[Example]) -> Batch:
-        batch = super().stack(examples)
-        if self.config.teacher:
-            batch.target = TEACHERS[self.config.teacher](batch.content, batch.style)
-        return batch
-
     @torch.no_grad()
-    def _teacher_forcing(
+    def teacher_forcing(
         self, examples: Sequence[Example], batch: Batch, training: bool
     ) -> tuple[Tensor, Tensor]:
-        """The target input and the labels."""
+        """The target input, which holds the true earlier scales, and the labels."""
         quantizer = self.labeller.quantizer
         if batch.target is None:
             pyramid = quantizer.replay(torch.stack([self._tokens(example) for example in examples]))
-        elif training and self.config.token_noise:
-            latent = self.labeller.encode(batch.target)
-            pyramid = quantizer.encode(latent, self._noise(batch.seeds, latent.shape[-1]))
-            labels = quantizer.nearest(quantizer.residuals(latent, pyramid))
-            return quantizer.target_input(pyramid), labels
         else:
             pyramid = self.labeller.tokenize(batch.target)
         return quantizer.target_input(pyramid), pyramid.tokens
@@ -157,13 +131,6 @@ class SFTTrainer(TransformerTrainer):
             return self.labeller.tokenize(example.target[None].to(self.device)).tokens[0]
         assert example.target_tokens is not None
         return example.target_tokens.to(self.device)
-
-    def _noise(self, seeds: list[int], channels: int) -> Tensor:
-        """Normal noise, (B, length, channels), each sample's of its own size up to the setting."""
-        shape = (self.transformer.scales.length, channels)
-        sources = (generator(seed, "noise") for seed in seeds)
-        noise = [torch.rand((), generator=g) * torch.randn(shape, generator=g) for g in sources]
-        return self.config.token_noise * torch.stack(noise).to(self.device)
 
     def _drop_path(self, seeds: list[int]) -> Tensor:
         """Factors for each sample's branches, (B, depth, 2), drawn from the sample's own seed."""
@@ -177,7 +144,7 @@ class SFTTrainer(TransformerTrainer):
         spans = self.transformer.scales.spans
         parts = {"": slice(None), "_last_scale": spans[-1]}
         parts |= {f"/scale_{k}": span for k, span in enumerate(spans, 1)}
-        losses, logits, labels = self._token_losses(samples, self.transformer.blend(), False)
+        losses, logits, labels = self.token_losses(samples, self.transformer.blend(), False)
         by_token = {"loss": losses, "accuracy": (logits.argmax(-1) == labels).float()}
         return {
             name + part: values[:, span].mean(1)
@@ -186,9 +153,5 @@ class SFTTrainer(TransformerTrainer):
         }
 
 
-def main(argv: list[str]) -> None:
-    train(parse_config(SFTConfig, argv, "stylevar sft"), SFTTrainer)
-
-
 if __name__ == "__main__":
-    run_command(main, to_save_memory="lower --micro_batch_size")
+    run_as("sft")

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
@@ -14,12 +15,16 @@ from torch import Tensor
 
 from stylevar.train.optim import OptimConfig, Optimizer
 from stylevar.utils.config import Hardware
+from stylevar.utils.data.datasets import PairSet, Preprocess, open_pairs
+from stylevar.utils.data.history import UNKNOWN_STAGE, Stage
 from stylevar.utils.data.loader import Dataset, Loader
+from stylevar.utils.data.splits import USUAL_FRACTION, SplitBy
 from stylevar.utils.device import pick_dtype
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, require_positive
+from stylevar.utils.errors import notice, require, require_between, require_positive
 
 Sample = TypeVar("Sample")
+Sizes = TypeVar("Sizes")
 
 
 @dataclass
@@ -42,8 +47,10 @@ class RunConfig(Hardware):
     optim: OptimConfig = field(default_factory=OptimConfig)
     seed: int = 0
     """Decides the initial weights, the order of the items and every other draw."""
-    val_fraction: float = 0.05
-    """Share of the items that is held out, chosen by name."""
+    val_fraction: float | None = None
+    """Share of the items that is held out. Unset: as the starting model was trained, or 0.05."""
+    split_by: SplitBy | None = None
+    """Hold out content images, or single triplets. Unset: likewise, or by lists or by content."""
     val_items: int = 512
     """Most held-out items to score at each validation."""
     val_every: int = 1000
@@ -57,6 +64,12 @@ class RunConfig(Hardware):
     workers: int = 8
     """Threads that load images."""
 
+    # The rules under which the run began, which it keeps. Under those of revision 1, Muon has no
+    # weight decay, data is split by names alone, and some draws depend on the micro-batch.
+    revision = 2
+    continues = False
+    given_keys = frozenset[str]()  # those that the flags or the files named
+
     def __post_init__(self) -> None:
         require(self.data, "give the folders to train on with --data")
         require(self.out_dir, "give the run's folder with --out_dir")
@@ -66,10 +79,47 @@ class RunConfig(Hardware):
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
         """Take over what a run with the `stored` settings decided for itself, to continue it."""
+        self.revision, self.continues = stored.get("revision", 1), True
+        self.optim.decays_under_muon = self.revision > 1
+        self.split_by = self.split_by or stored.get("split_by")
+        if self.val_fraction is None:
+            self.val_fraction = stored["val_fraction"]
 
     def comparable(self) -> dict[str, Any]:
         """The settings as a checkpoint stores them, and as resuming compares them."""
-        return dataclasses.asdict(self)
+        return dataclasses.asdict(self) | {"revision": self.revision}
+
+    def settle_split(self, history: Sequence[Stage] = ()) -> float:
+        """Keep to the split of the model's last stage, where none was given. Returns the share."""
+        last = next((stage for stage in reversed(history) if stage != UNKNOWN_STAGE), None)
+        if last and not self.continues:
+            by = last.get("split_by", "item" if last["by"] == "item" else None)
+            self.split_by = self.split_by or by
+            self.val_fraction = last["fraction"] if self.val_fraction is None else self.val_fraction
+            if self.val_fraction < last["fraction"] or (by and self.split_by != by):
+                notice("with this split the run may train on items that its model had held out")
+        if self.val_fraction is None:
+            self.val_fraction = USUAL_FRACTION
+        return self.val_fraction
+
+    def checked_sizes(self, asked: Sizes, stored: Sizes) -> Sizes:
+        """The checkpoint's sizes. Any other that was given under `model` is refused."""
+        if self.revision < 2:
+            return asked
+        for name, value in vars(asked).items():
+            given = f"model.{name}" in self.given_keys or value != getattr(type(asked), name)
+            own = getattr(stored, name)
+            require(
+                not given or value == own, f"has {name} {own}, but model.{name} asks for {value}"
+            )
+        return stored
+
+    def open_pairs(
+        self, preprocess: Preprocess, history: Sequence[Stage], tokenizer: str | None = None
+    ) -> tuple[PairSet, PairSet]:
+        """The training and the held-out part of `data`, for a model with this history."""
+        fraction, names_only = self.settle_split(history), self.revision < 2
+        return open_pairs(self.data, preprocess, fraction, self.split_by, tokenizer, names_only)
 
 
 class Validation(NamedTuple):
@@ -117,6 +167,8 @@ class Trainer(ABC, Generic[Sample]):
     train_set: Dataset[Sample]
     val_set: Dataset[Sample]
     optimizer: Optimizer
+    kind: str  # the name by which a stored run knows its trainer
+    trains_transformer = False
     best_by = "loss"  # the validation metric that decides `best.pth`
     higher_is_better = False
     why_empty = "none of its items could be read"
@@ -126,7 +178,7 @@ class Trainer(ABC, Generic[Sample]):
         self.micro_batch_size = config.micro_batch_size
         self.dtype = pick_dtype(config.dtype, world.device)
         self.identity: dict[str, str] = {}  # digests of what the settings name only by a path
-        self.splits: list[dict[str, Any]] = []  # what each stage of the model's training saw
+        self.history: list[Stage] = []
 
     @abstractmethod
     def step(self, batch: list[Sample], step: int, lr: float) -> dict[str, float]:
@@ -157,6 +209,10 @@ class Trainer(ABC, Generic[Sample]):
     @abstractmethod
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take the model back from the sections that `export` made."""
+
+    def open_folder(self, folder: Path) -> None:
+        """Write whatever else the run's checkpoints need, once the folder is the run's own."""
+        return
 
     def batches(
         self, loader: Loader[Sample], config: RunConfig, first_step: int

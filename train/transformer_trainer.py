@@ -3,24 +3,30 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 
-from stylevar.models.checkpoints.format import Network, Stored, from_sections, read_stored
-from stylevar.models.checkpoints.load import build_tokenizer, build_transformer
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import Network, Stored, from_sections
+from stylevar.models.checkpoints.load import (
+    build_tokenizer,
+    build_transformer,
+    read_model,
+    usual_tokenizer,
+)
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
-from stylevar.utils.checkpoint import Weights, check_layout, fingerprint
+from stylevar.utils.checkpoint import KEPT_BASES, Weights, check_layout, fingerprint, write_file
 from stylevar.utils.data.datasets import Batch, Example
-from stylevar.utils.data.identity import merged
-from stylevar.utils.data.splits import SplitBy
+from stylevar.utils.data.history import merged
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_positive
+from stylevar.utils.files import is_run_checkpoint
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.lora import Adapter, StoredAdapter
 
@@ -33,8 +39,6 @@ class TransformerRunConfig(RunConfig):
     """The model to start from: mini, sft, grpo, var or a path."""
     vae_ckpt: str | None = None
     """The VQ-VAE, if the checkpoint holds none and it is not the downloaded one."""
-    split_by: SplitBy | None = None
-    """Hold out content images, or single triplets. Unset: content, unless the data has lists."""
     lora_rank: int | None = None
     """Train a LoRA adapter of this rank and leave the model's own weights frozen."""
     lora_alpha: float | None = None
@@ -49,26 +53,54 @@ class TransformerRunConfig(RunConfig):
         require_positive(self, "lora_rank", "lora_alpha")
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
-        self.split_by = self.split_by or stored.get("split_by")
+        super().adopt(stored)
+        if self.lora_rank == stored.get("lora_rank"):
+            self.lora_alpha = self.lora_alpha or stored.get("lora_alpha")
+
+
+class Start(NamedTuple):
+    """The model that a run starts from, with its tokenizer."""
+
+    model: Stored
+    path: Path
+    loaded: Stored | None = None  # what that file holds, which SFT may have added to
+
+    @classmethod
+    def read(cls, config: TransformerRunConfig) -> "Start":
+        assert config.ckpt is not None
+        stored = read_model(path := catalog.locate(config.ckpt), config.vae_ckpt)
+        return cls(stored, path, stored)
 
 
 class TransformerTrainer(Trainer[Example]):
-    """Holds a float32 transformer and a frozen tokenizer. `start` comes from the file `path`."""
+    """Holds a float32 transformer and a frozen tokenizer."""
 
-    def __init__(
-        self, config: TransformerRunConfig, world: World, start: Stored, path: Path
-    ) -> None:
+    trains_transformer = True
+
+    def __init__(self, config: TransformerRunConfig, world: World, start: Start) -> None:
         super().__init__(config, world)
-        assert start.tokenizer is not None
-        self.transformer = build_transformer(start, path, self.device, torch.float32)
-        tokenizer = build_tokenizer(start.tokenizer, self.device, self.dtype)
-        self.pipeline = Pipeline(self.transformer, tokenizer, start.sampling)
+        model, path, loaded = start
+        assert model.tokenizer is not None
+        self.transformer = build_transformer(model, path, self.device, torch.float32)
+        tokenizer = build_tokenizer(model.tokenizer, self.device, self.dtype)
+        self.pipeline = Pipeline(self.transformer, tokenizer, model.sampling)
         # The pipeline's copy may be in bfloat16, and the one in `start` keeps its file mapped.
-        weights = {name: tensor.clone() for name, tensor in start.tokenizer.weights.items()}
-        self.stored_tokenizer = Network(start.tokenizer.config, weights)
-        self.splits, self.base_path = list(start.splits), str(path.resolve())
-        if config.ckpt:
-            self.identity["starting weights"] = read_stored(path).fingerprint()
+        weights = {name: tensor.clone() for name, tensor in model.tokenizer.weights.items()}
+        self.stored_tokenizer = Network(model.tokenizer.config, weights)
+        self.identity["VQ-VAE"] = fingerprint(weights)
+        self.upscaler_name = model.upscaler_name
+        self.history, self.base_path, self.kept_path = list(model.history), str(path.resolve()), ""
+        if loaded:
+            self.identity["starting weights"] = loaded.fingerprint()
+        # An adapter's files must open by themselves, so what they cannot find again is kept.
+        self.keeps_tokenizer = model.tokenizer_is_own and (
+            catalog.locate(config.vae_ckpt or path).resolve()
+            != usual_tokenizer(model, path).resolve()
+        )
+        at_risk = (
+            filter(is_run_checkpoint, model.files) if config.lora_rank and world.is_main else ()
+        )
+        self.bases_to_keep = {file: model.files[file] for file in at_risk}
         self.adapter: Adapter | None = None
         self.base_changed = not config.lora_rank
         self.transformer.requires_grad_(True)
@@ -84,6 +116,17 @@ class TransformerTrainer(Trainer[Example]):
             self.pipeline.compile()
         self.optimizer = Optimizer(self.transformer, config.optim, self.world)
 
+    def open_folder(self, folder: Path) -> None:
+        """Copy any base that lies in another run's folder, which that run may replace or prune."""
+        for place, (source, contents) in enumerate(self.bases_to_keep.items()):
+            tag = self.identity["starting weights"] + f"-{place}" * bool(place)
+            copy = folder.resolve() / KEPT_BASES.replace("*", tag)
+            if not copy.exists():
+                write_file({k: part for k, part in contents.items() if k != "training"}, copy)
+            if str(source.resolve()) == self.base_path:
+                self.kept_path = str(copy)
+        self.bases_to_keep = {}
+
     def stack(self, examples: Sequence[Example]) -> Batch:
         return Batch.stack(examples, self.device)
 
@@ -97,17 +140,20 @@ class TransformerTrainer(Trainer[Example]):
 
     def export(self) -> dict[str, Any]:
         """The adapter alone while the base is the one that it started from; else everything."""
-        stored = Stored(sampling=self.pipeline.sampling, splits=self.splits)
+        stored = Stored(sampling=self.pipeline.sampling, history=self.history)
+        stored.upscaler_name = self.upscaler_name
         if self.adapter:
             stored.adapter = StoredAdapter(
                 self.adapter.weights(),
                 self.adapter.alpha,
                 self.identity["starting weights"],
                 base_path="" if self.base_changed else self.base_path,
+                kept_path="" if self.base_changed else self.kept_path,
                 blend_weights=self.transformer.config.blend_weights,
             )
         if self.base_changed:
             stored.transformer = Network(self.transformer.config, self._base_weights())
+        if self.base_changed or self.keeps_tokenizer:
             stored.tokenizer = self.stored_tokenizer
         return stored.sections()
 
@@ -119,17 +165,16 @@ class TransformerTrainer(Trainer[Example]):
             require(same_base, "was started from another --ckpt")
             require(stored.adapter.alpha == self.adapter.alpha, "has another lora_alpha")
             self.adapter.load(stored.adapter.weights)
-        if stored.transformer and stored.tokenizer:
-            same = fingerprint(stored.tokenizer.weights) == fingerprint(
-                self.stored_tokenizer.weights
-            )
+        if stored.tokenizer:
+            same = fingerprint(stored.tokenizer.weights) == self.identity["VQ-VAE"]
             require(same, "was trained with another VQ-VAE")
+        if stored.transformer:
             own = self._base_weights()
             check_layout(stored.transformer.weights, own)
             for name, tensor in own.items():
                 tensor.copy_(stored.transformer.weights[name])
             self.base_changed = True
-        self.splits = merged(stored.splits, self.splits)
+        self.history = merged(stored.history, self.history)
 
     def _base_weights(self) -> Weights:
         return {k: t for k, t in self.transformer.state_dict().items() if ".lora_" not in k}

@@ -1,6 +1,8 @@
-"""Tuning the C library's allocator. It affects the whole process, so only commands do it."""
+"""Tuning how memory is managed. It affects the whole process, so only commands do it."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 
@@ -15,3 +17,12 @@ def keep_freed_memory(all_of_it: bool = False) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, -1 if all_of_it else 2**29)
         libc.mallopt(mmap_threshold, 2**27)
+
+
+def collect_garbage_seldom() -> None:
+    """PyTorch's import makes a million objects, which Python would search again and again.
+
+    It would do so once more on exit, when there is nothing left to gain.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

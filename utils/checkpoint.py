@@ -20,10 +20,17 @@ import torch
 from torch import Tensor, nn
 
 from stylevar.utils.errors import InputError, naming, require
-from stylevar.utils.files import atomic_write, check_output, file_stamp, is_run_folder
+from stylevar.utils.files import (
+    atomic_write,
+    change_stamp,
+    check_output,
+    is_run_checkpoint,
+    is_run_folder,
+)
+from stylevar.utils.model_folder import VERSION_KEY, read_folder
 
 FORMAT_VERSION = 1
-VERSION_KEY = "stylevar_format"
+KEPT_BASES = "base-*.pth"  # in a run's folder, copies of the models that its adapter needs
 
 Weights = dict[str, Tensor]
 
@@ -32,21 +39,29 @@ _MAPPED: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
 def read_file(path: Path) -> dict[str, Any]:
-    """Map a file of tensors and plain containers into memory. No code in it is run.
+    """Map a file of tensors and plain containers, or a model's folder, into memory.
 
-    The tensors are for reading: copy any that is to be changed.
+    No code in it is run. The tensors are for reading: copy any that is to be changed.
     """
-    require(not path.is_dir(), f"{path}: is a folder, not a checkpoint")
-    require(path.exists(), f"{path}: no such file")
+    require(path.exists(), f"{path}: no such file or folder")
+    contents = read_folder(path) if path.is_dir() else _load(path)
+    require(isinstance(contents, dict), f"{path}: not a checkpoint: it holds no named tensors")
+    version = contents.get(VERSION_KEY, FORMAT_VERSION)
+    require(
+        version == FORMAT_VERSION,
+        f"{path}: has format version {version}; upgrade StyleVAR, which reads {FORMAT_VERSION}",
+    )
+    return contents
+
+
+def _load(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         mapped = zipfile.is_zipfile(path)  # PyTorch's older format cannot be mapped
         if mapped:
-            _verify(*file_stamp(path))
-        contents = torch.load(
-            path, _note_mapped if mapped else "cpu", weights_only=True, mmap=mapped
-        )
+            _verify(path.resolve(), change_stamp(path))
+        return torch.load(path, _note_mapped if mapped else "cpu", weights_only=True, mmap=mapped)
     except (PermissionError, MemoryError, InputError):
         raise
     except Exception as error:  # damaged files fail in the unpickler with any type of error
@@ -57,17 +72,10 @@ def read_file(path: Path) -> dict[str, Any]:
             else "not a checkpoint, or a truncated or damaged one"
         )
         raise InputError(f"{path}: {cause}") from error
-    require(isinstance(contents, dict), f"{path}: not a checkpoint: it holds no named tensors")
-    version = contents.get(VERSION_KEY, FORMAT_VERSION)
-    require(
-        version == FORMAT_VERSION,
-        f"{path}: has format version {version}; upgrade StyleVAR, which reads {FORMAT_VERSION}",
-    )
-    return contents
 
 
 @functools.lru_cache(maxsize=256)
-def _verify(path: str, *_stamp: int) -> None:
+def _verify(path: Path, _stamp: object) -> None:
     """Check each part of the file against the CRC that PyTorch wrote but never reads."""
 
     def read(members: list[zipfile.ZipInfo]) -> None:
@@ -147,9 +155,7 @@ def check_model_output(out: Path, inputs: Iterable[Path], overwrite: bool) -> No
     """Refuse to replace an input or a run's file at all, and any other file unless told to."""
     check_output(out, inputs)
     if out.exists():
-        in_run = is_run_folder(out.parent) and re.fullmatch(
-            r"(best|latest|step-\d+)\.pth", out.name
-        )
+        in_run = is_run_checkpoint(out) or (is_run_folder(out.parent) and out.match(KEPT_BASES))
         require(not in_run, f"{out}: belongs to a training run; name another file to write")
         require(overwrite, f"{out}: exists; name another file, or add --overwrite to replace it")
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 from argparse import ArgumentError
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -30,7 +32,7 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
     """Build `schema` from its defaults, `--config FILE` and flags. Unknown keys are errors.
 
     Flags override the file wherever they stand. A list is given as `--name A B`, and in the file
-    as a list or a single value. A bare `--switch` is true.
+    as a list or a single value. A bare `--switch` is true. Both hold inside a group too.
     """
     assert dataclasses.is_dataclass(schema)
     set_parsing_settings(docstring_parse_attribute_docstrings=True)
@@ -48,25 +50,35 @@ def parse_config(schema: type[Config], argv: list[str], prog: str) -> Config:
             f"--{name}", type=either, default=default, metavar="A [B ...]", **fields[name].metadata
         )
     parser.add_class_arguments(schema, skip=set(lists), as_group=False)
-    types = {f"--{name}": field.type for name, field in fields.items()}
+    words = _rewritten(argv, dict(_flag_types(schema)))
     try:
-        parsed = parser.parse_args(_rewritten(argv, types))
+        parsed = parser.parse_args(words)
         _require_values(schema, parsed)
         values = parser.instantiate(parsed)
+        asks_for_keys = hasattr(schema, "given_keys")
+        given = parser.parse_args(words, defaults=False).keys() if asks_for_keys else ()
     except ArgumentError as error:
         raise InputError(" ".join(str(error).split())) from error
     values.pop("config", None)
     for name in lists:
         values[name] = values[name] if isinstance(values[name], list) else [values[name]]
-    return schema(**{name: _with_home(value) for name, value in values.items()})
+    config = schema(**{name: _with_home(value) for name, value in values.items()})
+    vars(config).update({"given_keys": frozenset(given)} if asks_for_keys else {})
+    return config
 
 
-def from_keywords(schema: type[Config], keywords: dict[str, Any]) -> Config:
-    """Build `schema` from a Python caller's keywords. An unknown one is an error that names it."""
-    known = [field.name for field in dataclasses.fields(schema)]  # type: ignore[arg-type]
-    for name in keywords:
-        require(name in known, f"there is no keyword {name!r} here; there are {', '.join(known)}")
-    return schema(**keywords)
+def from_keywords(schema: type[Config], keywords: Mapping[str, Any]) -> Config:
+    """Build `schema` from a Python caller's keywords. A group may be given as a dict."""
+    types = {field.name: field.type for field in dataclasses.fields(schema)}  # type: ignore[arg-type]
+    values = dict(keywords)
+    for name, value in keywords.items():
+        require(name in types, f"there is no keyword {name!r} here; there are {', '.join(types)}")
+        if isinstance(group := types[name], type) and dataclasses.is_dataclass(group):
+            require(isinstance(value, Mapping | group), f"{name} must be a dict, not {value!r}")
+            values[name] = from_keywords(group, value) if isinstance(value, Mapping) else value
+        elif isinstance(value, os.PathLike):
+            values[name] = str(Path(value).expanduser().absolute())
+    return schema(**values)
 
 
 def _with_home(value: Any) -> Any:
@@ -111,6 +123,22 @@ def _require_values(schema: Any, parsed: Any, prefix: str = "") -> None:
             _require_values(field.type, value, f"{name}.")
 
 
+def _flag_types(schema: Any, prefix: str = "--") -> Iterator[tuple[str, Any]]:
+    """Each flag, at any depth, and its type without the `| None`."""
+    for field in dataclasses.fields(schema):
+        optional = type(None) in get_args(field.type)
+        yield prefix + field.name, (kind := get_args(field.type)[0] if optional else field.type)
+        if dataclasses.is_dataclass(kind):
+            yield from _flag_types(kind, f"{prefix}{field.name}.")
+
+
+def _as_list(values: list[str], of_numbers: bool) -> str:
+    """Numbers may also come as YAML, such as `[1, 2]` or `null`. Other words are always text."""
+    if not of_numbers:
+        return json.dumps(values, ensure_ascii=False)
+    return " ".join(values) if values[0].startswith(("[", "null")) else f"[{', '.join(values)}]"
+
+
 def _rewritten(argv: list[str], types: dict[str, Any]) -> list[str]:
     """The words as the parser needs them: config files first, and one value for each flag."""
     groups: list[list[str]] = []
@@ -126,9 +154,9 @@ def _rewritten(argv: list[str], types: dict[str, Any]) -> list[str]:
             values[0] = _packaged(_with_home(values[0]))
             if Path(values[0]).is_file():
                 _check_file(Path(values[0]))
-        if values and get_origin(kind) is list:
-            values = [json.dumps(values, ensure_ascii=False)]
-        elif not values and kind in (bool, bool | None):
+        if values and get_origin(kind) in (list, tuple):
+            values = [_as_list(values, get_args(kind)[0] in (int, float))]
+        elif not values and kind is bool:
             values = ["true"]
         words += [f"{flag}={values[0]}", *values[1:]] if values else [flag]
     return words

@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -61,6 +63,16 @@ def device_name(device: torch.device) -> str:
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """A context that runs float32 layers in `dtype`. With float32 it turns autocast off."""
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Keep cuDNN from TF32, its default for convolutions, which would change some tokens."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 def unusable_card() -> str:

@@ -1,5 +1,6 @@
 """The processes of one `torchrun` job. A plain run is a world of one."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,11 @@ class World:
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
+
+    def whole_batch(self, share: list[T]) -> list[T]:
+        """Every process's share of a batch, in the order that a single process would have it."""
+        by_place = itertools.zip_longest(*self.gather(share))
+        return [item for items in by_place for item in items if item is not None]
 
 
 @contextmanager

@@ -4,11 +4,15 @@ import functools
 import io
 import logging
 import math
+import runpy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-from stylevar.utils.allocator import keep_freed_memory
+from stylevar.utils.allocator import collect_garbage_seldom, keep_freed_memory
+
+_COLLECTED: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 class InputError(ValueError):
@@ -50,10 +54,26 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-@functools.lru_cache(maxsize=4096)
 def notice(message: str) -> None:
     """Tell the user, once, of something that does not stop the work. It goes to `logging`."""
+    if (collected := _COLLECTED.get()) is not None and message not in collected:
+        collected.append(message)
+    log_once(message)
+
+
+@functools.lru_cache(maxsize=4096)
+def log_once(message: str) -> None:
     logging.getLogger("stylevar").warning("note: %s", message)
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """Also gather this thread's notices in a list, even those that were logged before."""
+    token = _COLLECTED.set(collected := list[str]())
+    try:
+        yield collected
+    finally:
+        _COLLECTED.reset(token)
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -69,6 +89,7 @@ def run_command(
 ) -> None:
     """Run a command; bad input ends it with one line and a non-zero status."""
     keep_freed_memory()
+    collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not have arrows or names
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -81,3 +102,9 @@ def run_command(
         sys.exit(f"error: out of memory; {to_save_memory or 'close other programs'}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def run_as(command: str) -> None:
+    """Let a file that is run as a script act as `stylevar COMMAND`."""
+    sys.argv.insert(1, command)
+    runpy.run_module("stylevar", run_name="__main__")

@@ -1,50 +1,72 @@
-"""Fetching pretrained weights."""
+"""Files and models on Hugging Face."""
 
-import hashlib
+import difflib
+import os
 import re
-from http.client import HTTPException
 from pathlib import Path
-
-import torch
 
 from stylevar.utils.errors import InputError, first_line
 
-# PyTorch's own files carry the start of their SHA-256 in their names. These do not.
-_DIGESTS = {
-    "/pytorch-AdaIN/releases/download/v0.0.0/vgg_normalised.pth": (
-        "804ca2835ecf7539f0cd2a7ac3c18ce81e6f8468969ae7117ac0c148d286bb4a"
-    ),
-    "/pytorch-AdaIN/releases/download/v0.0.0/decoder.pth": (
-        "379ca41d59f3a37eed3599bbbc2560c19da5c458870a5ffd3a9dd41aa88f9472"
-    ),
-}
+_PREFIX = "hf://"
+_HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(@(?P<revision>[\w./-]+))?")
+_SNAPSHOT = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/([0-9a-f]{40})$")
+_USUAL_FOLDERS = ("checkpoints", "ckpt", "data", "models", "output", "outputs", "runs", "weights")
+WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors", ".tar", ".ckpt")
 
 
 class DownloadError(InputError):
     """Weights cannot be fetched."""
 
 
-def find_weights(source: str) -> Path:
-    """The file for a path, a URL, or a model on Hugging Face such as `timm/vgg19.tv_in1k`."""
-    if source.startswith(("https://", "http://")):
-        return fetch_url(source)
-    path = Path(source).expanduser()
-    # A mistyped path must not be sent to the hub as a model's name.
-    is_file = path.suffix in (".pth", ".pt", ".bin", ".safetensors", ".tar", ".ckpt")
-    local = is_file or path.exists() or path.parent.exists()
-    named = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
-    return fetch(source, "model.safetensors") if named and not local else path
+def is_hub_id(source: str | os.PathLike[str]) -> bool:
+    """Whether this is `owner/name[@revision]`. What may be a mistyped path needs `hf://` first."""
+    if not isinstance(source, str) or not _HUB_ID.fullmatch(source.removeprefix(_PREFIX)):
+        return False
+    if source.startswith(_PREFIX):
+        return True
+    folders = [*_USUAL_FOLDERS, *(path.name for path in Path().glob("*/"))]
+    owner = source.partition("/")[0]
+    return not (
+        source.endswith(WEIGHT_SUFFIXES) or difflib.get_close_matches(owner, folders, cutoff=0.75)
+    )
 
 
-def fetch(repo: str, filename: str, folder: Path | None = None) -> Path:
+def hub_id_of(folder: Path) -> str:
+    """The id and commit of a model that lies in the hub's cache, or nothing."""
+    found = _SNAPSHOT.search(folder.as_posix())
+    return f"{_PREFIX}{found[1]}/{found[2]}@{found[3]}" if found else ""
+
+
+def repo_and_revision(hub_id: str) -> tuple[str, str | None]:
+    repo, _, revision = hub_id.removeprefix(_PREFIX).partition("@")
+    return repo, revision or None
+
+
+def fetch_model(hub_id: str) -> Path:
+    """A model's folder in the hub's cache. Only its weights and JSON files are downloaded."""
+    from huggingface_hub import snapshot_download
+
+    repo, revision = repo_and_revision(hub_id)
+    wanted = ["config.json", "history.json", "model.safetensors"]
+    try:
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=wanted))
+    except Exception as error:  # the hub client lets its HTTP library's own errors through
+        raise DownloadError(
+            f"{hub_id}: is no file or folder here, and cannot be downloaded from Hugging Face: "
+            f"{first_line(error)}"
+        ) from error
+
+
+def fetch(hub_id: str, filename: str, folder: Path | None = None) -> Path:
     """Download a file from Hugging Face, with progress, into `folder` or else the hub's cache.
 
     A file that is already there is reused, and the final name never holds a partial one.
     """
     from huggingface_hub import hf_hub_download
 
+    repo, revision = repo_and_revision(hub_id)
     try:
-        return Path(hf_hub_download(repo, filename, local_dir=folder))
+        return Path(hf_hub_download(repo, filename, revision=revision, local_dir=folder))
     except Exception as error:  # the hub client lets its HTTP library's own errors through
         cause = first_line(error.__cause__ or error)
         advice = f"save it as {folder / filename}" if folder else "give its path instead"
@@ -54,41 +76,9 @@ def fetch(repo: str, filename: str, folder: Path | None = None) -> Path:
         ) from error
 
 
-def fetch_url(url: str) -> Path:
-    """Download into PyTorch's cache, once, checking the file's digest where it is known."""
-    path, digest = _cache_path(url), _known_digest(url)
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            torch.hub.download_url_to_file(url, str(path), digest)
-        except (OSError, RuntimeError, HTTPException) as error:
-            cause = first_line(error)
-            raise DownloadError(
-                f"{url}: cannot be downloaded ({cause}); save it as {path}"
-            ) from error
-    return path
+def cached_file(hub_id: str, filename: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
-
-def _cache_path(url: str) -> Path:
-    # A name such as decoder.pth may mean another file elsewhere, and this cache is shared.
-    name = Path(url.rpartition("/")[2])
-    tag = (_known_digest(url) or hashlib.sha256(url.encode()).hexdigest())[:8]
-    name = name if tag in name.stem else name.with_stem(f"{name.stem}-{tag}")
-    return Path(torch.hub.get_dir()) / "checkpoints" / name
-
-
-def is_copy_of(source: str, url: str) -> bool:
-    """Whether the weights at `source` are, by their digest, the file published at `url`."""
-    digest = _known_digest(url)
-    return digest is not None and file_digest(find_weights(source)).startswith(digest)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _known_digest(url: str) -> str | None:
-    in_name = re.search(r"-([0-9a-f]{8,})\.\w+$", url)
-    listed = (digest for ending, digest in _DIGESTS.items() if url.endswith(ending))
-    return in_name[1] if in_name else next(listed, None)
+    repo, revision = repo_and_revision(hub_id)
+    found = try_to_load_from_cache(repo, filename, revision=revision)
+    return Path(found) if isinstance(found, str) else None

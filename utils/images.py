@@ -1,12 +1,13 @@
 """Images as tensors, and writing them to files."""
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from stylevar.utils.decoding import ImageSource, open_image
@@ -70,18 +71,27 @@ def output_format(path: Path) -> str:
     return name
 
 
-def save_image(image: Image.Image, path: Path) -> None:
+def save_image(image: Image.Image, path: Path, comment: str = "") -> None:
     """Write `image` whole or not at all, keeping transparency where the format has it."""
     kind = output_format(path)
     with atomic_write(path) as file:
         try:
-            write_image(image, file, kind)
+            write_image(image, file, kind, comment)
         except (ValueError, RuntimeError) as error:  # such as WebP's limit of 16,383 px a side
             raise InputError(f"{path}: cannot be written: {first_line(error)}") from error
 
 
-def write_image(image: Image.Image, file: BinaryIO, kind: str) -> None:
-    options = {"PNG": {"compress_level": 1}, "TIFF": {}}.get(kind, {"quality": 95})
+def write_image(image: Image.Image, file: BinaryIO, kind: str, comment: str = "") -> None:
+    """Only PNG and JPEG files get the `comment`."""
+    text = PngInfo()
+    if comment:
+        text.add_text("comment", comment)
+    by_kind: dict[str, dict[str, Any]] = {
+        "PNG": {"compress_level": 1, "pnginfo": text},
+        "JPEG": {"quality": 95, "comment": comment},
+        "TIFF": {},
+    }
+    options = by_kind.get(kind, {"quality": 95})
     print_size = {key: value for key, value in image.info.items() if key == "dpi"}
     (image if kind in _WRITERS_WITH_ALPHA else flatten(image)).save(
         file, kind, **options, **print_size

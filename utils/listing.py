@@ -31,7 +31,9 @@ _UNREAD_SUFFIXES = {
 }
 NESTED_COPY = ".prepared/nested"  # marks a prepared copy that lies inside its own source
 ITEMS_HEADER = ("dataset", "item", "content", "style", "target")  # of an evaluation's items.csv
-RESULT_NAME = re.compile(r"(?P<pair>.*__.*)-[0-9a-f]{10}\.png")  # of a stylized folder's files
+RESULT_NAME = re.compile(
+    r"(?P<pair>.*__.*)-[0-9a-f]{10}\.(png|jpg)"
+)  # of a stylized folder's files
 
 
 def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
@@ -58,11 +60,16 @@ def _written_by_a_command(folder: Path, names: list[str]) -> set[str]:
     written = set()
     if "metrics.jsonl" in names and is_run_folder(folder):
         written |= {"curves.png", "samples", "tensorboard"}
-    if "items.csv" in names:
-        with (folder / "items.csv").open("rb") as file:
-            if file.readline().strip() == ",".join(ITEMS_HEADER).encode():
-                written |= {"cache", "samples", "tradeoff.png"}
+    if "items.csv" in names and is_evaluation_folder(folder):
+        written |= {"cache", "samples", "tradeoff.png"}
     return written
+
+
+def is_evaluation_folder(folder: Path) -> bool:
+    if not (folder / "items.csv").is_file():
+        return False
+    with (folder / "items.csv").open("rb") as file:
+        return file.readline().strip() == ",".join(ITEMS_HEADER).encode()
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -84,8 +91,11 @@ def find_images(folder: Path) -> list[Path]:
 
 def pair_name(content: Path, style: Path) -> str:
     """How the name of a stylized folder's file starts. It stays within any file system's limit."""
-    stems = (path.stem.encode(errors="replace")[:80] for path in (content, style))
-    return "__".join(stem.decode(errors="ignore") for stem in stems)
+    return f"{short_stem(content)}__{short_stem(style)}"
+
+
+def short_stem(path: Path) -> str:
+    return path.stem.encode(errors="replace")[:80].decode(errors="ignore")
 
 
 def is_visible(name: str) -> bool:

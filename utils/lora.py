@@ -28,7 +28,9 @@ class StoredAdapter:
     alpha: float
     base: str | None = None  # fingerprint of the weights that its training started from
     base_name: str = ""  # that file's name, from the authors' trainer or an export
+    base_source: str = ""  # the base's name or hub id, if anyone can get it
     base_path: str = ""  # where that file was during training; an export leaves it out
+    kept_path: str = ""  # the copy of it that the run made, if another run could replace it
     blend_weights: tuple[float, ...] | None = None  # those it was trained at, if not the base's
 
     def folded_into(self, base: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:

@@ -19,7 +19,7 @@ from stylevar.utils.checkpoint import (
     read_file,
 )
 from stylevar.utils.errors import InputError, naming, require
-from stylevar.utils.hub import find_weights, is_copy_of
+from stylevar.utils.pretrained import find_weights, is_copy_of
 from stylevar.utils.seeds import generator
 
 # Brightness, red against green, and yellow against blue. The rows are orthonormal.
@@ -79,7 +79,11 @@ def make_decoder(config: DecoderConfig) -> nn.Sequential:
 
 def load_decoder(source: str, rule: Rule) -> tuple[nn.Sequential, DecoderConfig, Path]:
     """`mini`'s decoder for `rule`, a file of `stylevar train-decoder`, or a bare state dict."""
-    path = find_weights(source) if "://" in source else catalog.locate_decoder(source, rule)
+    path = (
+        find_weights(source)
+        if source.startswith(("http://", "https://"))
+        else catalog.locate_decoder(source, rule)
+    )
     contents = read_file(path)
     contents = contents if VERSION_KEY in contents else dict(bare_weights(contents))
     with naming(path):

@@ -1,6 +1,7 @@
 """What a checkpoint holds, whoever wrote it, in this project's names."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from stylevar.models.stylevar import StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.utils.checkpoint import (
+    KEPT_BASES,
     VERSION_KEY,
     Weights,
     check_layout,
@@ -27,14 +29,14 @@ from stylevar.utils.checkpoint import (
     write_checkpoint,
     write_file,
 )
+from stylevar.utils.data.history import HISTORY_KEY, UNKNOWN_STAGE, Stage
 from stylevar.utils.errors import InputError, naming, require
+from stylevar.utils.hub import fetch_model, hub_id_of, is_hub_id
 from stylevar.utils.lora import StoredAdapter
+from stylevar.utils.model_folder import is_model_folder
 from stylevar.utils.seeds import derive_seed
 
 Config = TypeVar("Config", TransformerConfig, TokenizerConfig)
-
-# Stands in `splits` for training that other code did, on items that are not known.
-UNKNOWN_SPLIT = {"by": "unknown", "fraction": 0.0}
 
 
 @dataclass
@@ -51,12 +53,15 @@ class Stored:
     tokenizer: Network[TokenizerConfig] | None = None
     adapter: StoredAdapter | None = None
     sampling: Sampling = field(default_factory=Sampling)
-    splits: list[dict[str, Any]] = field(default_factory=list)  # what each stage held out
+    history: list[Stage] = field(default_factory=list)
+    upscaler_name: str = ""  # `mini` or `none`, where a saved `Stylizer` chose one
     note: str = ""  # says what was merged to make these weights
     codebook: Tensor | None = None  # identifies a tokenizer that the file does not hold
     plain_var: bool = False  # the transformer lacks the ResNets and `feat_emb`
     bases: list[Path] = field(default_factory=list)  # the other files that it was completed from
     base_is_folded: bool = False  # the base had an adapter of its own, which is now baked in
+    tokenizer_is_own: bool = False  # the tokenizer is not the one that the base would have
+    files: dict[Path, Mapping[str, Any]] = field(default_factory=dict)  # each one, as it was read
 
     def fingerprint(self) -> str:
         """Identifies the transformer's live weights, in whichever form they are stored."""
@@ -95,8 +100,9 @@ class Stored:
         codebook = self.known_codebook()
         return {
             "sampling": dataclasses.asdict(self.sampling),
-            "splits": self.splits,
+            HISTORY_KEY: self.history,
             "note": self.note,
+            "upscaler_name": self.upscaler_name,
             "codebook": None if codebook is None else codebook.clone(),
         }
 
@@ -111,8 +117,8 @@ def read_stored(path: Path, find_base: bool = True, above: tuple[Path, ...] = ()
     with naming(path):
         try:
             if VERSION_KEY not in contents:
-                return _from_released(contents)
-            stored = from_sections(contents)
+                return dataclasses.replace(_from_released(contents), files={path: contents})
+            stored = dataclasses.replace(from_sections(contents), files={path: contents})
             incomplete = find_base and stored.adapter and not stored.transformer
             return _with_base(stored, path, contents, above) if incomplete else stored
         except (KeyError, TypeError, AttributeError) as error:
@@ -138,7 +144,7 @@ def from_sections(sections: Mapping[str, Any]) -> Stored:
 def _with_base(
     stored: Stored, path: Path, contents: Mapping[str, Any], above: tuple[Path, ...]
 ) -> Stored:
-    """Look beside the adapter, where its run found the base, and among the named models."""
+    """Look beside the adapter, where its run found or kept the base, by name, and on the hub."""
     adapter = stored.adapter
     assert adapter is not None
     started = (
@@ -146,12 +152,18 @@ def _with_base(
     )
     beside = path.parent / Path(adapter.base_name or started).name
     above = (*above, path.resolve())
-    for place in (beside, Path(started), *catalog.named_models()):
-        if place.is_file() and place.resolve() not in above:
+    kept = [*path.parent.glob(KEPT_BASES), Path(adapter.kept_path)]
+    renamed = Path(started).parent.glob("step-*.pth")  # a run's `latest.pth`, as it goes on
+    near = dict.fromkeys([beside, Path(started), *kept, *renamed, *catalog.named_models().values()])
+    hub_id = adapter.base_source or hub_id_of(Path(started))
+    for place in itertools.chain(near, map(fetch_model, filter(is_hub_id, [hub_id]))):
+        if (place.is_file() or is_model_folder(place)) and place.resolve() not in above:
             with suppress(InputError):
                 base = read_stored(place, above=above)
                 if base.transformer and base.fingerprint() == adapter.base:
                     return _on_top_of(stored, base, place)
+    if adapter.base_source in catalog.RELEASED:
+        catalog.locate(adapter.base_source)  # which says how to download it
     if adapter.base_name:
         require(not beside.is_file(), f"was not trained on {beside}")
         raise InputError(f"is an adapter and needs its base beside it, as {beside.name}")
@@ -168,8 +180,10 @@ def _on_top_of(stored: Stored, base: Stored, base_path: Path) -> Stored:
     return dataclasses.replace(
         stored,
         transformer=transformer,
-        tokenizer=base.tokenizer,
+        tokenizer=stored.tokenizer or base.tokenizer,
+        tokenizer_is_own=bool(stored.tokenizer),
         codebook=base.known_codebook(),
+        files=stored.files | base.files,
         bases=[base_path, *base.bases],
         base_is_folded=bool(base.adapter),
     )
@@ -189,14 +203,15 @@ def _from_released(contents: Mapping[str, Any]) -> Stored:
     if base or not (lora or tokenizer):
         stored.transformer = Network(*released.read_transformer(base, args))
     if released.is_plain_var(base):  # trained on ImageNet, so on no triplet
-        stored.plain_var, stored.splits = True, []
+        stored.plain_var, stored.history = True, []
     return stored
 
 
 def _with_details(contents: Mapping[str, Any]) -> Stored:
     return Stored(
         sampling=Sampling(**contents.get("sampling", {})),
-        splits=list(contents.get("splits", [UNKNOWN_SPLIT])),
+        history=list(contents.get(HISTORY_KEY, [UNKNOWN_STAGE])),
         note=str(contents.get("note", "")),
+        upscaler_name=str(contents.get("upscaler_name", "")),
         codebook=contents.get("codebook"),
     )

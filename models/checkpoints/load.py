@@ -17,18 +17,11 @@ from stylevar.models.stylevar import ADAPTED_LAYERS, StyleVAR, TransformerConfig
 from stylevar.models.tokenizer.autoencoder import Decoder, Encoder, TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
 from stylevar.utils.checkpoint import Weights, assign_weights, check_layout, release_pages
+from stylevar.utils.data.history import Stage, merged, tokenizer_stages
 from stylevar.utils.errors import InputError, naming, require
 from stylevar.utils.lora import StoredAdapter
 
 Source = str | os.PathLike[str]
-
-
-def load_pipeline(
-    ckpt: Source, vae_ckpt: Source | None, device: torch.device, dtype: torch.dtype
-) -> Pipeline:
-    """Load a checkpoint, named or by path, for inference."""
-    path = catalog.locate(ckpt)
-    return build_pipeline(read_model(path, vae_ckpt), path, device, dtype)
 
 
 def read_model(path: Path, vae_ckpt: Source | None) -> Stored:
@@ -36,7 +29,7 @@ def read_model(path: Path, vae_ckpt: Source | None) -> Stored:
     stored = read_stored(path)
     with naming(path):
         whole_transformer(stored)
-    stored.tokenizer = find_tokenizer(stored, path, vae_ckpt)
+    attach_tokenizer(stored, path, vae_ckpt)
     return stored
 
 
@@ -86,7 +79,7 @@ def whole_transformer(stored: Stored) -> tuple[TransformerConfig, Iterator[tuple
 
 def check_adapter(adapter: StoredAdapter, base: Weights) -> None:
     """Require a pair of factors of the right shapes for each adapted layer of `base`."""
-    rank = min((min(factor.shape) for factor in adapter.weights.values()), default=0)
+    rank = next((len(t) for name, t in adapter.weights.items() if name.endswith("lora_A")), 0)
     layout = {}
     for name, weight in base.items():
         if (layer := name.removesuffix(".weight")).endswith(ADAPTED_LAYERS):
@@ -96,27 +89,33 @@ def check_adapter(adapter: StoredAdapter, base: Weights) -> None:
         check_layout(adapter.weights, layout)
 
 
-def read_tokenizer(vae_ckpt: Source) -> Network[TokenizerConfig]:
-    """The tokenizer in a file of its own or inside a model's checkpoint."""
-    path = catalog.locate(vae_ckpt)
-    if (tokenizer := read_stored(path).tokenizer) is None:
+def read_tokenizer(vae_ckpt: Source) -> tuple[Network[TokenizerConfig], list[Stage]]:
+    """The tokenizer in a file of its own or inside a model's checkpoint, and its history."""
+    stored = read_stored(path := catalog.locate(vae_ckpt))
+    if stored.tokenizer is None:
         raise InputError(f"{path}: holds no VQ-VAE")
-    return tokenizer
+    return stored.tokenizer, tokenizer_stages(stored.history)
 
 
-def find_tokenizer(stored: Stored, path: Path, vae_ckpt: Source | None) -> Network[TokenizerConfig]:
-    """`vae_ckpt`, else the checkpoint's own, else the released one beside it or downloaded."""
+def usual_tokenizer(stored: Stored, path: Path) -> Path:
+    """For a checkpoint that holds none: the released one beside it, or else among the downloads."""
+    beside = [path, *stored.bases][-1].with_name(catalog.RELEASED["vae"][1])
+    return beside if beside.exists() else catalog.released_path("vae")
+
+
+def attach_tokenizer(stored: Stored, path: Path, vae_ckpt: Source | None) -> None:
+    """Give `stored` the tokenizer `vae_ckpt`, else leave it its own, else find the usual one."""
     assert stored.transformer is not None
     if vae_ckpt is None and stored.tokenizer:
-        return stored.tokenizer
+        return
+    stored.tokenizer_is_own = vae_ckpt is not None
     if vae_ckpt is None:
-        beside = [path, *stored.bases][-1].with_name(catalog.RELEASED["vae"][1])
-        vae_ckpt = beside if beside.exists() else catalog.released_path("vae")
+        vae_ckpt = usual_tokenizer(stored, path)
         require(
             vae_ckpt.exists(),
             f"{path}: needs its VQ-VAE; give --vae_ckpt or run `stylevar download vae`",
         )
-    tokenizer = read_tokenizer(vae_ckpt)
+    tokenizer, history = read_tokenizer(vae_ckpt)
     fits = all(
         getattr(tokenizer.config, size) == getattr(stored.transformer.config, size)
         for size in ("vocab_size", "latent_channels", "scales")
@@ -125,7 +124,7 @@ def find_tokenizer(stored: Stored, path: Path, vae_ckpt: Source | None) -> Netwo
         given = tokenizer.weights["quantizer.codebook"]
         fits = torch.allclose(codebook.float(), given.float(), rtol=1e-2, atol=1e-4)
     require(fits, f"{vae_ckpt}: is not the VQ-VAE that {path} was trained with")
-    return tokenizer
+    stored.tokenizer, stored.history = tokenizer, merged(history, stored.history)
 
 
 def build_tokenizer(

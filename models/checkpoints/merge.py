@@ -9,7 +9,7 @@ from stylevar.models.checkpoints.format import Network, Stored, read_stored
 from stylevar.models.checkpoints.load import whole_transformer
 from stylevar.models.stylevar import ADAPTED_LAYERS
 from stylevar.utils.checkpoint import fingerprint
-from stylevar.utils.data.identity import merged
+from stylevar.utils.data.history import merged
 from stylevar.utils.errors import InputError, naming, require
 
 
@@ -35,10 +35,11 @@ def merge_adapter(base_path: Path, adapter_path: Path) -> tuple[Stored, bool]:
     merged_model = dataclasses.replace(
         base,
         transformer=Network(config, dict(folded)),
+        tokenizer=tuned.tokenizer or base.tokenizer,
         adapter=None,
         sampling=tuned.sampling if adapter.base else base.sampling,  # the authors' record none
         bases=[base_path, *base.bases],
-        splits=merged(base.splits, tuned.splits),
+        history=merged(base.history, tuned.history),
         note="; ".join(filter(None, [base.note, step])),
     )
     return merged_model, bool(adapter.base or tuned.transformer)

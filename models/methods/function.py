@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stylevar.models.methods.base import Method, Request, style_share, weighted_sum
+from stylevar.models.methods.base import Method, Pair, style_share, weighted_sum
 from stylevar.models.options import Controls
+from stylevar.utils.errors import require
 from stylevar.utils.plugins import load_plugin
+from stylevar.utils.seeds import seeded_globally
 
 
 class FunctionMethod(Method[Tensor, Tensor]):
@@ -39,12 +41,22 @@ class FunctionMethod(Method[Tensor, Tensor]):
     def encode_style(self, image: Tensor) -> Tensor:
         return image
 
-    def paint(self, requests: Sequence[Request], controls: Controls) -> list[Tensor]:
-        return [self._paint(request, style_share(controls.strength)) for request in requests]
+    def paint(self, pairs: Sequence[Pair], controls: Controls) -> list[Tensor]:
+        return [self._paint(pair, style_share(controls.strength)) for pair in pairs]
 
-    def _paint(self, request: Request, share: float) -> Tensor:
-        """Mixing and strength act on the pixels, and the seed on PyTorch's own generator."""
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(request.seed)
-            pictures = [self.function(request.content.clone(), s.clone()) for s in request.styles]
-        return request.content.lerp(weighted_sum(pictures, request.weights), share)[0].clamp(0, 1)
+    def _paint(self, pair: Pair, share: float) -> Tensor:
+        """Mixing and strength act on the pixels."""
+        with seeded_globally(pair.seed, self.device):
+            pictures = (self.function(pair.content.clone(), s.clone()) for s in pair.styles)
+            mixed = weighted_sum(map(self._checked, pictures), pair.weights)
+        return pair.content.lerp(mixed, share)[0].clamp(0, 1)
+
+    def _checked(self, picture: Tensor) -> Tensor:
+        """An overshoot is clamped later, but a picture on another scale would be ruined by that."""
+        low, high = (float(value) for value in picture.detach().aminmax())
+        outside = float(((picture < -0.1) | (picture > 1.1)).float().mean())
+        require(
+            max(-low, high) < 64 and outside < 0.25,
+            f"{self.label}: must return values from 0 to 1, not from {low:g} to {high:g}",
+        )
+        return picture

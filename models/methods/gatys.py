@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from stylevar.models.methods.base import Method, Request, weighted_sum
+from stylevar.models.methods.base import Method, Pair, weighted_sum
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, load_backbone, relative_error
 from stylevar.utils.checkpoint import fingerprint
@@ -61,42 +61,42 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
         full, half = self.backbone(image, layers), self.backbone(_halved(image), layers[:-1])
         return list(map(gram, full)), list(map(gram, half))
 
-    def paint(self, requests: Sequence[Request], controls: Controls) -> list[Tensor]:
+    def paint(self, pairs: Sequence[Pair], controls: Controls) -> list[Tensor]:
         beta = self.options.beta * 10 ** (1.5 * controls.strength)
-        return [self._optimise(request, beta)[0].clamp(0, 1) for request in requests]
+        return [self._optimise(pair, beta)[0].clamp(0, 1) for pair in pairs]
 
-    def _optimise(self, request: Request, beta: float) -> Tensor:
-        options, content = self.options, request.content
+    def _optimise(self, pair: Pair, beta: float) -> Tensor:
+        options, content = self.options, pair.content
         steps = options.steps or (150 if options.coarse_to_fine else 300)
-        noise = 0.5 + 0.1 * torch.randn(content.shape, generator=generator(request.seed, "gatys"))
+        noise = 0.5 + 0.1 * torch.randn(content.shape, generator=generator(pair.seed, "gatys"))
         image = content if options.start == "content" else noise.to(content)
         with tqdm(total=steps, desc="Gatys", leave=False, delay=1) as bar:
 
             def count() -> None:
                 bar.update()
-                if request.progress:
-                    request.progress(int(bar.n), steps)
+                if pair.progress:
+                    pair.progress(int(bar.n), steps)
 
-            objective = self._objective(request, beta, count, coarse=False)
+            objective = self._objective(pair, beta, count, coarse=False)
             if not options.coarse_to_fine:
                 return _line_searching_lbfgs(objective, image, steps)
             early = steps // 3 if min(content.shape[2:]) >= 128 else 0
             if early:
-                small, coarse = _halved(image), self._objective(request, beta, count, coarse=True)
+                small, coarse = _halved(image), self._objective(pair, beta, count, coarse=True)
                 change = _pyramid_lbfgs(coarse, small, early) - small
                 image = image + F.interpolate(change, image.shape[2:], mode="bicubic")
             return _pyramid_lbfgs(objective, image, steps - early)
 
     def _objective(
-        self, request: Request, beta: float, count: Callable[[], None], coarse: bool
+        self, pair: Pair, beta: float, count: Callable[[], None], coarse: bool
     ) -> Objective:
         """alpha x content loss + beta x style loss, with two terms that keep the pixels sane.
 
         At half size each layer stands in for the next deeper one, which sees as much at full size.
         """
         options, layers = self.options, self.backbone.layers
-        by_layer = zip(*(style[coarse] for style in request.styles), strict=True)
-        grams = [weighted_sum(own, request.weights) for own in by_layer]
+        by_layer = zip(*(style[coarse] for style in pair.styles), strict=True)
+        grams = [weighted_sum(own, pair.weights) for own in by_layer]
         terms = zip(layers.style, self.layer_weights[coarse:], grams, strict=False)
         style = {
             name: (weight / sum(self.layer_weights), g)
@@ -104,7 +104,7 @@ class Gatys(Method[Tensor, tuple[Grams, Grams]]):
             if weight * beta
         }
         layer = options.content_layer or (layers.coarse_content if coarse else layers.content)
-        wanted = self.backbone(_halved(request.content) if coarse else request.content, [layer])[0]
+        wanted = self.backbone(_halved(pair.content) if coarse else pair.content, [layer])[0]
 
         def objective(image: Tensor) -> Tensor:
             count()

@@ -1,23 +1,22 @@
 """ArtFID (Wright and Ommer, 2022) and CFSD (Chung et al., 2024), as StyleID computes them."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models import Inception3
 
+from stylevar.models.perceptual.embeddings import Embedder
 from stylevar.utils.checkpoint import assign_weights, bare_weights, read_file
 from stylevar.utils.errors import naming
-from stylevar.utils.hub import find_weights
+from stylevar.utils.pretrained import find_weights
 
 
 def at_512(images: Tensor) -> Tensor:
     return F.interpolate(images, 512, mode="bilinear", antialias=True)
 
 
-def load_art_inception(source: str, device: torch.device) -> Callable[[Tensor], Tensor]:
+def load_art_inception(source: str, device: torch.device) -> Embedder:
     """Inception v3's pooled features, (N, 2048), of images at 512 px that are not normalised."""
     with torch.device("meta"):
         network = Inception3(aux_logits=False, init_weights=False)
@@ -27,7 +26,7 @@ def load_art_inception(source: str, device: torch.device) -> Callable[[Tensor], 
         heads = ("fc", "AuxLogits")  # for artists and styles, which only its training used
         assign_weights(network, {k: t for k, t in weights.items() if not k.startswith(heads)})
     network.to(device).eval()
-    return lambda images: network(at_512(images))
+    return lambda images: network(at_512(images)), network
 
 
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:

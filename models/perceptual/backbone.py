@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
 from stylevar.utils.checkpoint import Weights, assign_weights, bare_weights, read_file
 from stylevar.utils.errors import InputError, naming, require
-from stylevar.utils.hub import find_weights
+from stylevar.utils.pretrained import find_weights
 
 
 @dataclass(frozen=True)
@@ -105,6 +104,8 @@ class _AveragePool(nn.AvgPool2d):
 
 
 def _resnet(weights: Weights) -> Backbone:
+    from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet  # slow, and seldom needed
+
     blocks = [
         len({name.split(".")[1] for name in weights if name.startswith(f"layer{stage}.")})
         for stage in (1, 2, 3, 4)

@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from stylevar.models.perceptual.backbone import imagenet_normalise, normalise
 from stylevar.utils.checkpoint import assign_weights, bare_weights, read_file
 from stylevar.utils.errors import InputError, first_line, naming, require
-from stylevar.utils.hub import find_weights
+from stylevar.utils.pretrained import find_weights
 
-Embedder = Callable[[Tensor], Tensor]
+Embedder = tuple[Callable[[Tensor], Tensor], nn.Module]  # the function, and its network
 
 
 def load_dreamsim(cache: Path, device: torch.device) -> Embedder:
@@ -42,7 +42,7 @@ def load_dreamsim(cache: Path, device: torch.device) -> Embedder:
     # peft only warns when an adapter's keys do not match, which would leave plain DINO.
     tuned = any("lora_B" in name and bool(p.any()) for name, p in model.named_parameters())
     require(tuned, f"{cache}: DreamSim's adapter did not load; delete the folder to fetch it again")
-    return lambda images: model.embed(_resize(images))
+    return lambda images: model.embed(_resize(images)), model
 
 
 @contextmanager
@@ -75,7 +75,7 @@ def load_clip(source: str, device: torch.device) -> Embedder:
     size = model.config.vision_config.image_size
     return lambda images: projection(
         vision(normalise(_resize(images, size), OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)).pooler_output
-    )
+    ), nn.ModuleList([vision, projection])
 
 
 def load_dino(source: str, device: torch.device) -> Embedder:
@@ -83,7 +83,7 @@ def load_dino(source: str, device: torch.device) -> Embedder:
     from transformers import AutoModel
 
     model = _from_pretrained(AutoModel, source).to(device)
-    return lambda images: model(imagenet_normalise(_resize(images))).last_hidden_state
+    return lambda images: model(imagenet_normalise(_resize(images))).last_hidden_state, model
 
 
 def load_csd(source: str, device: torch.device) -> Embedder:
@@ -105,7 +105,7 @@ def load_csd(source: str, device: torch.device) -> Embedder:
     model.to(device, torch.float32).eval()
     return lambda images: model(
         normalise(smoothly_resize(images), OPENAI_DATASET_MEAN, OPENAI_DATASET_STD)
-    )
+    ), model
 
 
 def smoothly_resize(images: Tensor) -> Tensor:

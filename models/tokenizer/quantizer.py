@@ -3,7 +3,6 @@
 Maps are sequences here, (..., side * side, channels), and everything runs in float32.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -41,34 +40,35 @@ class Quantizer(nn.Module):
         self.register_buffer("shrink_matrix", shrink, persistent=False)
         self.register_buffer("enlarge_matrix", enlarge, persistent=False)
 
-    def build(self, choose: Callable[[int, Tensor], Tensor], shape: tuple[int, ...]) -> Pyramid:
-        """Climb the scales. `choose(k, F)` gives scale k's tokens, (*shape, n), from F so far."""
-        total = self.codebook.new_zeros(*shape, self.scales.counts[-1], self.codebook.shape[1])
-        tokens, sums = [], []
-        for scale in range(len(self.scales)):
-            tokens.append(choose(scale, total))
-            total = total + self._contribution(F.embedding(tokens[-1], self.codebook), scale)
-            sums.append(total)
-        return Pyramid(torch.cat(tokens, -1), sums)
+    def empty_sum(self, *shape: int) -> Tensor:
+        """The running sum F before the first scale, (*shape, side * side, channels)."""
+        return self.codebook.new_zeros(*shape, self.scales.counts[-1], self.codebook.shape[1])
+
+    def add(self, total: Tensor, tokens: Tensor, scale: int) -> Tensor:
+        """The running sum after this scale's tokens, (..., n)."""
+        return total + self._contribution(F.embedding(tokens, self.codebook), scale)
 
     def encode(self, latent: Tensor, noise: Tensor | None = None) -> Pyramid:
         """Quantise `latent`, (B, side * side, channels).
 
         `noise`, (B, length, channels), disturbs each choice, in units of that scale's residual.
         """
-
-        def choose(scale: int, total: Tensor) -> Tensor:
+        total, tokens, sums = self.empty_sum(*latent.shape[:-2]), [], []
+        for scale, span in enumerate(self.scales.spans):
             residual = self.shrink((latent - total).detach(), scale)
             if noise is not None:
                 size = residual.square().mean((-2, -1), keepdim=True).sqrt()
-                residual = residual + size * noise[:, self.scales.spans[scale]]
-            return self.nearest(residual)
-
-        return self.build(choose, latent.shape[:-2])
+                residual = residual + size * noise[:, span]
+            tokens.append(self.nearest(residual))
+            sums.append(total := self.add(total, tokens[-1], scale))
+        return Pyramid(torch.cat(tokens, -1), sums)
 
     def replay(self, tokens: Tensor) -> Pyramid:
         """Rebuild the running sums of `tokens`, (..., length)."""
-        return self.build(lambda k, _: tokens[..., self.scales.spans[k]], tokens.shape[:-1])
+        sums = [self.empty_sum(*tokens.shape[:-1])]
+        for scale, span in enumerate(self.scales.spans):
+            sums.append(self.add(sums[-1], tokens[..., span], scale))
+        return Pyramid(tokens, sums[1:])
 
     def compose(self, vectors: Tensor) -> Tensor:
         """The last running sum, given any vector in place of each token's code."""

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from stylevar.models.tokenizer.autoencoder import Decoder, Encoder, TokenizerConfig, conv3x3
 from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
+from stylevar.utils.device import true_float32
 
 
 class VQVAE(nn.Module):
@@ -22,6 +23,7 @@ class VQVAE(nn.Module):
         maps = self._in_parts(self.encoder, images * 2 - 1)
         return self.quant_conv(maps).float().flatten(2).mT
 
+    @true_float32()
     def tokenize(self, images: Tensor) -> Pyramid:
         """(B, 3, size, size) in [0, 1] to tokens and their running sums."""
         return self.quantizer.encode(self.encode(images))

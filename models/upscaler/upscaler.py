@@ -1,89 +1,98 @@
-"""From a small painting, its photograph and its style to the finished picture."""
+"""The upscaler at work on images of any size."""
 
-from pathlib import Path
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from PIL import Image
+from torch import Tensor
 
-from stylevar.models.baselines.color import match_covariance
-from stylevar.models.baselines.matching import moments
-from stylevar.models.upscaler.collage import make_collage
-from stylevar.models.upscaler.guide import make_guide
-from stylevar.models.upscaler.networks import Decoder, Encoder, Materials, UpscalerConfig
-from stylevar.utils.checkpoint import assign_weights, read_file
+from stylevar.models.checkpoints import catalog
+from stylevar.models.methods.base import weighted_sums
+from stylevar.models.upscaler.collage import SPACING
+from stylevar.models.upscaler.halves import Materials
+from stylevar.models.upscaler.network import load_network
+from stylevar.utils.checkpoint import model_section
+from stylevar.utils.data.history import HISTORY_KEY
 from stylevar.utils.device import mixed_precision
-from stylevar.utils.errors import naming, require
-from stylevar.utils.images import roughness
+from stylevar.utils.images import luminance, squash, to_tensor
 
-_RIDGE = 0.03  # the encoder's maps have a variance of about 1
-_BLANK = 2e-3  # the mean step between neighbouring pixels of a clear sky
-_FADE = 0.6
+# Sizes are the side of a square of the same area.
+_STYLE_SIZES = (384, 512)
+_CONTENT_SIZES = (512, 1024)
 
 
-class Upscaler(nn.Module):
-    """Contents and styles are (B, 3, H, W) in [0, 1]. Their sides are multiples of 16, from 32."""
+class Upscaler:
+    """`size`, if given, is the one size at which it reads and draws."""
 
-    def __init__(self, config: UpscalerConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.encoder, self.decoder = Encoder(config), Decoder(config)
-        self.to(memory_format=torch.channels_last)
+    def __init__(
+        self, name: str, device: torch.device, dtype: torch.dtype, size: int | None = None
+    ) -> None:
+        if device.type == "mps":  # which lacks some of its operators
+            device, dtype = torch.device("cpu"), torch.float32
+        self.device, self.dtype, self.size = device, dtype, size
+        self.network, self.history = load_network(catalog.locate_upscaler(name))
+        self.network.to(device)
+        self.is_bundled = name == "mini"
 
-    def describe(self, images: Tensor) -> list[Tensor]:
-        """The images, and then their maps at each level."""
-        return [images, *self.encoder(images)]
+    def at_content_size(self, image: Image.Image, stroke_size: float = 1) -> Image.Image:
+        """Strokes have a fixed size in pixels, so larger ones mean a smaller canvas."""
+        return self._resized(image, *_CONTENT_SIZES, 1 / stroke_size)
 
-    def gather(self, painting: Tensor, content: list[Tensor], style: list[Tensor]) -> Materials:
-        """The decoder's inputs for a painting of any size, and descriptions of its two sources."""
-        with mixed_precision(painting.device, torch.float32):
-            guide = make_guide(painting, content[0], style[0])
-            with torch.no_grad():
-                statistics = [moments(maps.float()) for maps in style]
-                levels = zip(content[1:], style[1:], statistics[1:], strict=True)
-                matched = [_match(own, wanted, mean) for own, wanted, (mean, _) in levels]
-                collage, *laid = make_collage([guide, *matched], style)
-        return Materials(
-            torch.cat([guide, collage, content[0]], 1),
-            [torch.cat(level, 1) for level in zip(matched, laid, content[1:], strict=True)],
-            torch.cat([value.flatten(1) for both in statistics for value in both], 1),
+    def at_style_size(self, image: Image.Image) -> Image.Image:
+        return self._resized(image, *_STYLE_SIZES)
+
+    def _resized(self, image: Image.Image, least: int, most: int, zoom: float = 1) -> Image.Image:
+        size = math.sqrt(image.width * image.height)
+        zoom *= (self.size or min(max(size, least), most)) / size
+        width, height = (
+            min(max(SPACING * round(side * zoom / SPACING), 2 * SPACING), 8192)
+            for side in image.size
         )
+        return squash(image, (width, height))
 
-    def forward(self, painting: Tensor, content: Tensor, style: Tensor) -> Tensor:
-        """The finished pictures at the contents' size and the default strength."""
-        materials = self.gather(painting, self.describe(content), self.describe(style))
-        return self.draw(materials, painting.new_zeros(len(painting))).clamp(0, 1)
+    @torch.no_grad()
+    def describe(self, image: Image.Image) -> list[Tensor]:
+        """The pixels and maps of an image that has one of those two sizes."""
+        with mixed_precision(self.device, self.dtype):
+            return self.network.describe(to_tensor(image)[None].to(self.device))
 
-    def draw(self, materials: Materials, strength: Tensor) -> Tensor:
-        """The decoder's pictures, with fainter strokes where the photograph is quite blank."""
-        pictures = self.decoder(materials, strength)
-        with mixed_precision(pictures.device, torch.float32):
-            guide, _, content = materials.pixels.split(3, 1)
-            blank = (-_blurred(roughness(content), 4) / _BLANK).exp()
-            return pictures.lerp(guide + _blurred(pictures - guide, 16), _FADE * blank)
+    def section(self) -> dict[str, Any]:
+        """As a saved model's folder holds it."""
+        weights = self.network.state_dict()
+        return model_section(self.network.config, weights) | {HISTORY_KEY: self.history}
+
+    @torch.no_grad()
+    def redraw(
+        self,
+        painting: Tensor,
+        content: list[Tensor],
+        styles: Iterable[list[Tensor]],
+        weights: list[float],
+        strength: float,
+    ) -> Tensor:
+        """Finish `painting`, (3, h, w), at the described content's size, in a mix of styles."""
+        painting = painting.to(self.device)
+
+        def gathered(style: list[Tensor]) -> list[Tensor]:
+            pixels, maps, vector = self.network.gather(painting[None], content, style)
+            return [pixels, vector, _colourfulness(style[0]), *maps]
+
+        pixels, vector, colourfulness, *maps = weighted_sums(map(gathered, styles), weights)
+        materials = Materials(pixels, maps, vector)
+        with mixed_precision(self.device, self.dtype):
+            picture = self.network.draw(materials, painting.new_full((1,), strength))
+        # No more colour than twice the style's, so that a grey drawing gives a grey picture.
+        share = (2 * colourfulness / _colourfulness(picture).clamp_min(1e-6)).clamp_max(1)
+        return luminance(picture).lerp(picture, share)[0].clamp_(0, 1)
 
 
-def _blurred(images: Tensor, cell: int) -> Tensor:
-    means = F.avg_pool2d(F.avg_pool2d(images, cell), 3, 1, 1, count_include_pad=False)
-    return F.interpolate(means, scale_factor=cell, mode="bilinear")
+def photograph_share(strength: float) -> float:
+    """How much of the photograph itself is mixed in: none from strength 0 up, and all at -1."""
+    return min(strength, 0) ** 2
 
 
-def _match(maps: Tensor, style: Tensor, mean: Tensor) -> Tensor:
-    """Give `maps` the style's mean and covariance."""
-    centred = maps - maps.mean((2, 3), keepdim=True, dtype=torch.float32)
-    matched = match_covariance(centred, style - mean, _RIDGE) + mean
-    return matched.to(maps.dtype, memory_format=torch.channels_last)
-
-
-def load_upscaler(path: Path) -> tuple[Upscaler, list[dict[str, Any]]]:
-    """A frozen upscaler in float32 on the CPU, and what its training held out."""
-    contents = read_file(path)
-    with naming(path):
-        require("upscaler" in contents, "holds no upscaler")
-        section = contents["upscaler"]
-        with torch.device("meta"):
-            upscaler = Upscaler(UpscalerConfig(**section["config"]))
-        weights = section["weights"].items()
-        assign_weights(upscaler, {name: t.to(torch.float32, copy=True) for name, t in weights})
-    return upscaler.eval().requires_grad_(False), contents["splits"]
+def _colourfulness(images: Tensor) -> Tensor:
+    sample = images[..., ::4, ::4]
+    return (sample - luminance(sample)).square().mean().sqrt()

@@ -9,14 +9,17 @@ from torch import Tensor
 
 from stylevar.models.checkpoints import catalog
 from stylevar.models.options import Networks
-from stylevar.models.perceptual.backbone import load_backbone
+from stylevar.models.perceptual.backbone import Backbone, load_backbone
 from stylevar.models.perceptual.content_style import layouts, log_score, palettes
-from stylevar.models.perceptual.measures import Measure, Measures
-from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
+from stylevar.models.perceptual.measure import Measure
+from stylevar.models.perceptual.measures import Measures
+from stylevar.models.upscaler.network import UpscalerNetwork, load_network
+from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.data.datasets import Batch
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.errors import require, require_between
 from stylevar.utils.plugins import Plugin, load_plugin
+from stylevar.utils.seeds import derive_seed, seeded_globally
 
 # Outputs, (B, G, 3, H, W), and their B pairs, to rewards, (B, G).
 Reward = Callable[[Tensor, Batch], Tensor]
@@ -60,20 +63,22 @@ def load_reward(
     dtype: torch.dtype,
     identity: dict[str, str] | None = None,
 ) -> Reward:
-    """The reward that `config` names. A digest of any code of the user's goes into `identity`."""
+    """The reward that `config` names. Digests of its weights or code go into `identity`."""
+    identity = {} if identity is None else identity
     if config.name == "content_style":
-        score = _content_style(config, device, dtype)
+        backbone = load_backbone(config.networks.vgg)
+        identity["reward network"] = fingerprint(backbone.state_dict())
+        score = _content_style(config, backbone.to(device, dtype))
     elif config.needs_target:
-        score = _against_target(Measures(config.networks, device).load(config.name))
+        measure = Measures(config.networks, device).load(config.name)
+        score, identity["reward network"] = _against_target(measure), measure.setup
     else:
         plugin = load_plugin(config.name)
-        score = _own(plugin)
-        if identity is not None:
-            identity["reward code"] = plugin.code
+        score, identity["reward code and its imports"] = _own(plugin), plugin.code
     if config.upscaler:
-        score = _after_upscaling(
-            score, load_upscaler(catalog.locate_upscaler(config.upscaler))[0].to(device)
-        )
+        upscaler = load_network(catalog.locate_upscaler(config.upscaler))[0]
+        identity["reward upscaler"] = fingerprint(upscaler.state_dict())
+        score = _after_upscaling(score, upscaler.to(device))
     return lambda outputs, batch: config.scale * score(outputs, batch)
 
 
@@ -90,15 +95,14 @@ def _against_target(measure: Measure) -> Reward:
 
 def _own(plugin: Plugin) -> Reward:
     def score(outputs: Tensor, batch: Batch) -> Tensor:
-        with mixed_precision(outputs.device, torch.float32):
+        seed, device = derive_seed(*batch.seeds), outputs.device
+        with mixed_precision(device, torch.float32), seeded_globally(seed, device):
             return plugin(tuple(outputs.shape[:2]), outputs, batch)
 
     return score
 
 
-def _content_style(config: RewardConfig, device: torch.device, dtype: torch.dtype) -> Reward:
-    backbone = load_backbone(config.networks.vgg).to(device, dtype)
-
+def _content_style(config: RewardConfig, backbone: Backbone) -> Reward:
     def score(outputs: Tensor, batch: Batch) -> Tensor:
         rewards = log_score(backbone, outputs, batch.content, batch.style, config.content_weight)
         return rewards - _pixel_penalty(config, outputs, batch)
@@ -106,7 +110,7 @@ def _content_style(config: RewardConfig, device: torch.device, dtype: torch.dtyp
     return score
 
 
-def _after_upscaling(score: Reward, upscaler: Upscaler) -> Reward:
+def _after_upscaling(score: Reward, upscaler: UpscalerNetwork) -> Reward:
     def finished(outputs: Tensor, batch: Batch) -> Tensor:
         size = outputs.shape[-1]
         require(size >= 32 and size % 16 == 0, f"the upscaler cannot finish {size} px pictures")

@@ -1,10 +1,11 @@
 """Sampling groups of outputs, and scoring their tokens under a policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from stylevar.models.pipeline import Pipeline
 from stylevar.models.sampling import Sampling
@@ -29,6 +30,19 @@ class Rollouts:
     old_log_probs: Tensor  # (B, G, length), under the policy that drew the tokens
     reference_log_probs: Tensor  # (B, G, length)
 
+    @classmethod
+    def joined(cls, several: Sequence["Rollouts"]) -> "Rollouts":
+        fields = (list(vars(rollouts).values()) for rollouts in several)
+        return cls(*pytree.tree_map(lambda *parts: torch.cat(parts), *fields))
+
+    def extremes(self, count: int) -> "Rollouts":
+        """Each group's `count` lowest and highest advantages, which teach the most."""
+        content, style, *grouped = vars(self).values()
+        order = self.advantages.argsort(dim=1, stable=True)
+        chosen = torch.cat([order[:, :count], order[:, -count:]], 1)
+        pairs = torch.arange(len(chosen), device=chosen.device)[:, None]
+        return Rollouts(content, style, *(tensor[pairs, chosen] for tensor in grouped))
+
     def parts(self, size: int) -> Iterator["Rollouts"]:
         """Views of at most `size` samples: whole groups where they fit, else parts of one."""
         content, style, *grouped = vars(self).values()
@@ -51,7 +65,7 @@ def sample_groups(
     content, style = pipeline.encode_content(batch.content), pipeline.encode_style(batch.style)
     conditions = pipeline.transformer.conditions(content, style)
     pyramid = pipeline.sample(conditions, batch.seeds, sampling, group_size=group_size)
-    rewards = reward(pipeline.tokenizer.decode(pyramid.sums[-1]), batch)
+    rewards = reward(pipeline.draw(pyramid), batch)
     target_input = pipeline.tokenizer.quantizer.target_input(pyramid)
     blanks = (rewards.new_zeros(like.shape) for like in (rewards, pyramid.tokens, pyramid.tokens))
     return Rollouts(content, style, pyramid.tokens, target_input, rewards, *blanks)

@@ -128,6 +128,7 @@ def open_pairs(
     fraction: float,
     by: SplitBy | None = None,
     tokenizer: str | None = None,
+    names_only: bool = False,
 ) -> tuple[PairSet, PairSet]:
     """The training and held-out parts of triplet data sets, or of a content and a style folder.
 
@@ -137,7 +138,7 @@ def open_pairs(
     found = [find_triplets(root) for root in roots]
     plain = Preprocess(preprocess.size)
     if len(roots) == 2 and not any(found):
-        contents, styles = (split_images(root, fraction) for root in roots)
+        contents, styles = (split_images(root, fraction, names_only) for root in roots)
         return (
             UnpairedSet(contents.train, styles.train, preprocess),
             UnpairedSet(contents.held_out, styles.held_out, plain),
@@ -146,7 +147,7 @@ def open_pairs(
     held_out: list[tuple[Triplet, TokenCache | None]] = []
     for root, triplets in zip(roots, found, strict=True):
         require_triplets(root, triplets)
-        split = split_triplets(root, triplets, fraction, by)
+        split = split_triplets(root, triplets, fraction, by, names_only)
         cache = TokenCache(root, tokenizer) if tokenizer else None
         train += [(triplet, cache) for triplet in split.train]
         held_out += [(triplet, None) for triplet in split.held_out]

@@ -10,16 +10,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
-from PIL.PngImagePlugin import PngInfo
 from tqdm import tqdm
 
 from stylevar.utils.data import archives
-from stylevar.utils.data.identity import ORIGIN_KEY, identify, identify_stream
 from stylevar.utils.decoding import open_image
 from stylevar.utils.errors import InputError, first_line, require
-from stylevar.utils.files import atomic_write, file_stamp, write_text
+from stylevar.utils.files import atomic_write, change_stamp, write_text
+from stylevar.utils.identity import identify, identify_bytes
 from stylevar.utils.images import squash
-from stylevar.utils.listing import IMAGE_SUFFIXES, NESTED_COPY, find_files, find_images
+from stylevar.utils.listing import IMAGE_SUFFIXES, NESTED_COPY, find_files
 
 Removed = Literal["refuse", "keep", "delete"]
 Member = tuple[Path, Callable[[], bytes]]
@@ -95,8 +94,10 @@ class Mirror:
             before = size.read_text()
             require(before == str(self.size), f"{self.out}: was prepared with --size {before}")
         else:
-            foreign = self.out.is_dir() and find_images(self.out)
-            require(not foreign, f"{self.out}: holds other images; name another --out_dir")
+            foreign = self.out.is_dir() and find_files(self.out, _WANTED)
+            require(
+                not foreign, f"{self.out}: holds other images or records; name another --out_dir"
+            )
             write_text(size, str(self.size))
         if out.is_relative_to(root):
             write_text(self.out / NESTED_COPY, "")
@@ -106,7 +107,7 @@ class Mirror:
         """A download may move or grow, but another one must not replace this copy's files."""
         for name, parts in sources.items():
             stamp = self.ledger.sources[name].get(_FINISHED, "")
-            same = not stamp or stamp.split()[0] == _stamp(parts).split()[0]
+            same = not stamp or stamp.split()[0] in _identities(parts)
             require(same, f"{self.out}: holds another data set's {name}; name another --out_dir")
 
     def _drop_removed(self, sources: dict[str, list[Path]], removed: Removed) -> None:
@@ -181,8 +182,7 @@ class Mirror:
             # An unreadable image is copied as it is, for the check to name.
             with suppress(InputError):
                 image, buffer = squash(open_image(io.BytesIO(data)), self.size), io.BytesIO()
-                text = PngInfo()
-                text.add_text(ORIGIN_KEY, identify_stream(io.BytesIO(data)).origin)
+                text = identify_bytes(data).as_origin()
                 image.save(buffer, "PNG", compress_level=1, pnginfo=text)
                 data = buffer.getvalue()
         with atomic_write(path) as file:
@@ -191,7 +191,12 @@ class Mirror:
 
 def _stamp(parts: list[Path]) -> str:
     """A word that a moved file keeps, and then one that any write changes."""
-    stamps = [file_stamp(part) for part in parts]
-    loose = not archives.is_archive(parts[0])
-    kept = identify(parts[0]).own if loose else archives.identity(parts)
-    return f"{kept} {max(time for *_, time in stamps)}"
+    return f"{_identities(parts)[0]} {max(change_stamp(part).changed for part in parts)}"
+
+
+def _identities(parts: list[Path]) -> list[str]:
+    """The word by which a source is known, and then any by which an older ledger knows it."""
+    if archives.is_archive(parts[0]):
+        return [archives.identity(parts)]
+    identity = identify(parts[0])
+    return [identity.own, identity.ends]

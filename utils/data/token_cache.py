@@ -6,8 +6,8 @@ from pathlib import Path
 from torch import Tensor
 
 from stylevar.utils.checkpoint import read_file, write_checkpoint
-from stylevar.utils.data.identity import identify
 from stylevar.utils.data.layouts import Triplet
+from stylevar.utils.identity import identify
 from stylevar.utils.seeds import derive_seed
 
 

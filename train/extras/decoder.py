@@ -28,20 +28,20 @@ from stylevar.models.perceptual.backbone import (
     squared_error,
 )
 from stylevar.models.perceptual.balanced import BalancedBackbone
-from stylevar.train.calibration import calibration_images
-from stylevar.train.echoes import Echoes
+from stylevar.train.extras.calibration import calibration_images
+from stylevar.train.extras.echoes import Echoes
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
-from stylevar.train.trainer import RunConfig, Trainer
+from stylevar.train.trainer import RunConfig, Trainer, chunked
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
-from stylevar.utils.data.identity import merged
+from stylevar.utils.data.datasets import Batch, Example, Preprocess
+from stylevar.utils.data.history import merged
 from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, require_positive, run_command
+from stylevar.utils.errors import require, require_between, require_positive
 from stylevar.utils.grid import labelled_grid
 
 
@@ -69,7 +69,7 @@ class DecoderRunConfig(RunConfig):
     colour_weight: float = 2.0
     """In that loss, the weight of the rule's own error on the pixels."""
     echoes: int = 1
-    """Times that each batch's features are used, paired anew within each micro-batch."""
+    """Times that each batch's features are used, paired anew each time."""
     ckpt: str | None = None
     """A decoder to start from, of the same `encoder`, `width` and `balanced`."""
 
@@ -88,15 +88,17 @@ class Encoded(NamedTuple):
 
 
 class DecoderTrainer(Trainer[Example]):
+    kind = "DecoderTrainer"
+
     def __init__(self, config: DecoderRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.config = config
         preprocess = Preprocess(config.size, config.augment, config.style_augment or config.augment)
-        self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
         backbone = load_backbone(config.encoder)
         known = fingerprint(backbone.state_dict())
         self.identity["encoder weights"] = known
         start = self._stored_decoder(config.ckpt, backbone) if config.ckpt else None
+        self.train_set, self.val_set = config.open_pairs(preprocess, self.history)
         backbone.to(self.device, self.dtype)
         self.encoder: Callable[[Tensor], list[Tensor]] = partial(
             backbone, names=backbone.layers.encoder
@@ -138,7 +140,7 @@ class DecoderTrainer(Trainer[Example]):
             value = getattr(stored, name)
             require(value == getattr(self.config, name), f"{path}: needs --{name} {value}")
         self.identity["starting weights"] = fingerprint(decoder.state_dict())
-        self.splits = stored.splits
+        self.history = stored.splits
         return decoder.requires_grad_(True)
 
     def batches(
@@ -147,10 +149,26 @@ class DecoderTrainer(Trainer[Example]):
         return self.echoes.batches(loader, config, first_step)
 
     def step(self, batch: list[Example], step: int, lr: float) -> dict[str, float]:
+        shift = self.echoes.round(step)
+        partners = self._partners(batch, shift) if shift else {}
+
         def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
-            return self._losses(self.echoes.prepared(examples), self.echoes.round(step))[0]
+            encoded = self.echoes.prepared(examples)
+            contents = [partners[example.seed] for example in examples if partners]
+            return self._losses(encoded, torch.stack(contents) if partners else encoded.content)[0]
 
         return self.update_on_mean_loss(batch, losses, lr)
+
+    def _partners(self, batch: list[Example], shift: int) -> dict[int, Tensor]:
+        """For each style, by its example's seed, the content `shift` places before it."""
+        size, partners = self.micro_batch_size, dict[int, Tensor]()
+        whole = self.config.revision > 1
+        for circle in [self.world.whole_batch(batch)] if whole else chunked(batch, size):
+            contents = [
+                x for part in chunked(circle, size) for x in self.echoes.prepared(part).content
+            ]
+            partners |= {e.seed: contents[(i - shift) % len(circle)] for i, e in enumerate(circle)}
+        return partners
 
     def _encode(self, examples: Sequence[Example]) -> Encoded:
         batch = Batch.stack(examples, self.device)
@@ -167,10 +185,10 @@ class DecoderTrainer(Trainer[Example]):
         with mixed_precision(self.device, self.dtype):
             return self.decoder(features).float()
 
-    def _losses(self, encoded: Encoded, shift: int = 0) -> tuple[dict[str, Tensor], Tensor]:
-        """The losses and the pictures. Each style gets the content `shift` places before it."""
+    def _losses(self, encoded: Encoded, partners: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The losses and the pictures, when each style gets these content features."""
         config, (batch, content, style) = self.config, encoded
-        matched = RULES[config.rule](content.roll(shift, 0), style[-1])
+        matched = RULES[config.rule](partners, style[-1])
         output = self._decode(matched)
         maps = self._features(output)
         by_layer = [rule_loss(config.rule, *pair) for pair in zip(maps, style, strict=True)]
@@ -198,25 +216,22 @@ class DecoderTrainer(Trainer[Example]):
         return losses, output
 
     def measure(self, samples: Sequence[Example]) -> dict[str, Tensor]:
-        return self._losses(self._encode(samples))[0]
+        encoded = self._encode(samples)
+        return self._losses(encoded, encoded.content)[0]
 
     def sample_grid(self, samples: Sequence[Example]) -> Image.Image:
         encoded = self._encode(samples)
-        batch, output = encoded.batch, self._losses(encoded)[1]
+        batch, output = encoded.batch, self._losses(encoded, encoded.content)[1]
         return labelled_grid({"content": batch.content, "style": batch.style, "output": output})
 
     def export(self) -> dict[str, Any]:
-        self.described.splits = self.splits
+        self.described.splits = self.history
         return {"decoder": model_section(self.described, self.decoder.state_dict())}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.decoder, checkpoint["decoder"])
-        self.splits = merged(DecoderConfig(**checkpoint["decoder"]["config"]).splits, self.splits)
+        self.history = merged(DecoderConfig(**checkpoint["decoder"]["config"]).splits, self.history)
 
 
 def main(argv: list[str]) -> None:
     train(parse_config(DecoderRunConfig, argv, "stylevar train-decoder"), DecoderTrainer)
-
-
-if __name__ == "__main__":
-    run_command(main)

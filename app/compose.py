@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -55,7 +56,7 @@ class Enlarged:
     def __init__(self, painting: Tensor, photograph: Image.Image) -> None:
         size, own = (photograph.height, photograph.width), painting.shape[1:]
         if size[0] <= 1.1 * own[0] + 8 and size[1] <= 1.1 * own[1] + 8:
-            self.parts, self.down = resize(painting, size), None
+            self.parts, self.planes = resize(painting, size), list[Image.Image]()
             return
         height, width = min(size[0], own[0]), min(size[1], own[1])
         painting = resize(painting, (height, width))
@@ -63,14 +64,21 @@ class Enlarged:
         guide, mean = luminance(to_tensor(small)), _blur(painting, 2)
         fits = (_fit(painting, mean, _blur(guide, softness)) for softness in _SOFTNESS)
         self.parts = min(fits, key=lambda fit: fit[0])[1]
-        self.down = resize(torch.eye(height)[None], (size[0], height))[0]  # as a matrix
+        self.planes = [Image.fromarray(plane.numpy()) for plane in self.parts]
+        self.zoom = height / size[0]
 
     def rows(self, top: int, content: Tensor) -> Tensor:
         """The band from row `top` on, given that band of the photograph."""
-        band = slice(top, top + content.shape[1])
-        if self.down is None:
-            return self.parts[:, band].clamp(0, 1)
-        rest, gain = resize(self.down[band] @ self.parts, content.shape[1:]).split(3)
+        count, (height, width) = content.shape[1], self.parts.shape[1:]
+        if not self.planes:
+            return self.parts[:, top : top + count].clamp(0, 1)
+        box = (0, top * self.zoom, width, min((top + count) * self.zoom, height))
+        band = [
+            plane.resize((width, count), Image.Resampling.BICUBIC, box) for plane in self.planes
+        ]
+        rest, gain = resize(
+            torch.from_numpy(np.stack(list(map(np.asarray, band)))), content.shape[1:]
+        ).split(3)
         return rest.addcmul(gain, luminance(content)).clamp_(0, 1)
 
 

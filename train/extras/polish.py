@@ -10,20 +10,18 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from stylevar.models.checkpoints import catalog
-from stylevar.models.checkpoints.load import read_model
 from stylevar.models.sampling import Sampling
 from stylevar.models.stylevar import Conditions
 from stylevar.models.tokenizer.quantizer import Pyramid
 from stylevar.train.grpo.reward import RewardConfig, load_reward
 from stylevar.train.loop import train
-from stylevar.train.transformer_trainer import TransformerRunConfig, TransformerTrainer
+from stylevar.train.transformer_trainer import Start, TransformerRunConfig, TransformerTrainer
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
+from stylevar.utils.data.datasets import Batch, Example, Preprocess
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, run_command
+from stylevar.utils.errors import require, require_between
 
 
 @dataclass
@@ -47,15 +45,13 @@ class PolishConfig(TransformerRunConfig):
 
 
 class PolishTrainer(TransformerTrainer):
+    kind = "PolishTrainer"
+
     def __init__(self, config: PolishConfig, world: World) -> None:
-        assert config.ckpt is not None
-        path = catalog.locate(config.ckpt)
-        super().__init__(config, world, read_model(path, config.vae_ckpt), path)
+        super().__init__(config, world, Start.read(config))
         self.config, self.pipeline.sampling = config, config.sampling
         preprocess = Preprocess(self.pipeline.size, config.content_augment, config.style_augment)
-        self.train_set, self.val_set = open_pairs(
-            config.data, preprocess, config.val_fraction, config.split_by
-        )
+        self.train_set, self.val_set = config.open_pairs(preprocess, self.history)
         self.reward = load_reward(config.reward, self.device, self.dtype, self.identity)
         later_scales = len(self.transformer.scales) - 1 - self.transformer.levels
         self.shares = (config.scale_decay**later_scales)[:, None]
@@ -97,7 +93,3 @@ class PolishTrainer(TransformerTrainer):
 
 def main(argv: list[str]) -> None:
     train(parse_config(PolishConfig, argv, "stylevar polish"), PolishTrainer)
-
-
-if __name__ == "__main__":
-    run_command(main)

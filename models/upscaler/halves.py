@@ -1,4 +1,4 @@
-"""The upscaler's two networks. Both work at three levels, of strides 2, 4 and 8."""
+"""The upscaler's encoder and decoder. Both work at three levels, of strides 2, 4 and 8."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -78,7 +78,7 @@ def cache_tokens(
     root: Path, triplets: list[Triplet], config: PrepareConfig, pool: ThreadPoolExecutor
 ) -> None:
     assert config.vae_ckpt is not None
-    stored, device = read_tokenizer(config.vae_ckpt), pick_device(config.device)
+    stored, device = read_tokenizer(config.vae_ckpt)[0], pick_device(config.device)
     tokenizer = build_tokenizer(stored, device, torch.float32)
     print(f"Tokenizing on {describe(device, torch.float32)}")
     cache = TokenCache(root, fingerprint(stored.weights))

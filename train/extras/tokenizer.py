@@ -14,20 +14,23 @@ from torch import Tensor, nn
 
 from stylevar.models.checkpoints.load import read_tokenizer
 from stylevar.models.perceptual.backbone import load_backbone, relative_error
+from stylevar.models.perceptual.ssim import structural_similarity
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig
 from stylevar.models.tokenizer.vqvae import VQVAE
-from stylevar.train.critic import Critic
+from stylevar.train.extras.critic import Critic
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.splits import split_images
+from stylevar.utils.data.history import HISTORY_KEY, merged
+from stylevar.utils.data.layouts import find_triplets
+from stylevar.utils.data.splits import Split, split_images, split_triplets
 from stylevar.utils.decoding import open_image
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_between, require_positive, run_command
+from stylevar.utils.errors import naming, require, require_between, require_positive
 from stylevar.utils.grid import labelled_grid
 from stylevar.utils.seeds import generator
 
@@ -44,6 +47,8 @@ class TokenizerRunConfig(RunConfig):
     """Weight of the loss on a network's features. With 0 no network is loaded."""
     perceptual_network: str = "timm/resnet18.a1_in1k"
     """That network, a VGG or ResNet: a file, a URL or a timm model on Hugging Face."""
+    ssim_weight: float = 0.0
+    """Weight of one minus the SSIM, which keeps the faint texture that a pixel loss gives up."""
     texture_weight: float = 0.0
     """Weight of the loss on those features' local means, which wants texture but not its place."""
     adversarial_weight: float = 0.0
@@ -59,7 +64,7 @@ class TokenizerRunConfig(RunConfig):
         super().__post_init__()
         require_positive(self, "revive_every", "quantizer_weight")
         require_between(self, 0, math.inf, "perceptual_weight", "commitment")
-        require_between(self, 0, math.inf, "texture_weight", "adversarial_weight")
+        require_between(self, 0, math.inf, "texture_weight", "adversarial_weight", "ssim_weight")
         require(
             self.perceptual_weight or not (self.texture_weight or self.adversarial_weight),
             "texture_weight and adversarial_weight need a perceptual_weight above 0",
@@ -82,22 +87,28 @@ class ImageSet:
 
 
 class TokenizerTrainer(Trainer[Tensor]):
+    kind = "TokenizerTrainer"
+
     def __init__(self, config: TokenizerRunConfig, world: World) -> None:
         super().__init__(config, world)
         self.config = config
-        start = read_tokenizer(config.ckpt) if config.ckpt else None
+        start, self.history = read_tokenizer(config.ckpt) if config.ckpt else (None, [])
         self.model = VQVAE(start.config if start else config.model).to(self.device)
         if start:
+            with naming(config.ckpt):
+                config.model = config.checked_sizes(config.model, start.config)
             self.identity["starting weights"] = fingerprint(start.weights)
             self.model.load_state_dict(start.weights)
             self.model.quantizer.requires_grad_(False)
-        splits = [split_images(Path(folder), config.val_fraction) for folder in config.data]
+        fraction = config.settle_split(self.history)
+        splits = [_split(Path(folder), fraction, config) for folder in config.data]
         size = self.model.config.image_size
         self.train_set = ImageSet([p for s in splits for p in s.train], size, config.augment)
         self.val_set = ImageSet([p for s in splits for p in s.held_out], size, Augment())
         self.backbone, self.critic = None, None
         if config.perceptual_weight:
             self.backbone = load_backbone(config.perceptual_network).to(self.device)
+            self.identity["perceptual network"] = fingerprint(self.backbone.state_dict())
         if config.adversarial_weight:
             maps = self._features(torch.zeros(1, 3, size, size, device=self.device))
             self.critic = Critic([layer.shape[1] for layer in maps[1:]]).to(self.device)
@@ -128,6 +139,8 @@ class TokenizerTrainer(Trainer[Tensor]):
             losses = {"pixel": (drawn - images).abs().mean((1, 2, 3))}
             if self.backbone:
                 losses |= self._feature_losses(drawn, images)
+        if config.ssim_weight:
+            losses["ssim"] = structural_similarity(drawn, images)
         # As in VAR, every running sum is held to the latent, so that early scales carry the most.
         stacked = torch.stack(sums)
         pull = (stacked - latent.detach()).square()
@@ -136,6 +149,7 @@ class TokenizerTrainer(Trainer[Tensor]):
         losses["loss"] = (
             losses["pixel"]
             + config.perceptual_weight * losses.get("perceptual", 0)
+            + config.ssim_weight * (1 - losses.get("ssim", 1))
             + config.texture_weight * losses.get("texture", 0)
             + config.adversarial_weight * (losses.get("adversarial", 0) + losses.get("critic", 0))
             + config.quantizer_weight * losses["quantizer"]
@@ -160,15 +174,16 @@ class TokenizerTrainer(Trainer[Tensor]):
 
     @torch.no_grad()
     def _revive(self, batch: list[Tensor], step: int) -> int:
-        """Move the overdue codes onto residuals of the main process's images."""
+        """Move the overdue codes onto residuals of the batch."""
         overdue = (step - self.last_used >= self.config.revive_every).nonzero()[:, 0]
         if not len(overdue):
             return 0
         quantizer, vectors = self.model.quantizer, None
+        whole = self.config.revision > 1
+        batch = self.world.whole_batch(batch) if whole else batch[: self.micro_batch_size]
         if self.world.is_main and batch:
-            images = torch.stack(batch[: self.config.micro_batch_size]).to(self.device)
             with mixed_precision(self.device, self.dtype):
-                latent = self.model.encode(images)
+                latent = self.model.encode(torch.stack(batch).to(self.device))
             residuals = quantizer.residuals(latent, quantizer.encode(latent)).flatten(0, 1).cpu()
             draws = generator(self.config.seed, "revive", step)
             vectors = residuals[torch.randint(len(residuals), overdue.shape, generator=draws)]
@@ -186,10 +201,12 @@ class TokenizerTrainer(Trainer[Tensor]):
         return labelled_grid({"image": images, "reconstruction": self._losses(images)[2]})
 
     def export(self) -> dict[str, Any]:
-        return {"tokenizer": model_section(self.model.config, self.model.state_dict())}
+        section = model_section(self.model.config, self.model.state_dict())
+        return {"tokenizer": section, HISTORY_KEY: self.history}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.model, checkpoint["tokenizer"])
+        self.history = merged(checkpoint.get(HISTORY_KEY, []), self.history)
 
     def state_dict(self) -> dict[str, Any]:
         critic = self.critic.state_dict() if self.critic else {}
@@ -202,13 +219,18 @@ class TokenizerTrainer(Trainer[Tensor]):
             self.critic.load_state_dict(state["critic"])
 
 
+def _split(folder: Path, fraction: float, config: RunConfig) -> Split[Path]:
+    """A plain folder's images, or a data set's, divided as every other stage divides them."""
+    if config.revision < 2 or not (triplets := find_triplets(folder)):
+        return split_images(folder, fraction, config.revision < 2)
+    train, held_out = split_triplets(folder, triplets, fraction, config.split_by)
+    trained = {path for t in train for path in (t.content, t.style, t.target)}
+    return Split(sorted(trained), [triplet.target for triplet in held_out])
+
+
 def _mean_error(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
     return torch.stack(list(map(relative_error, ours, theirs))).mean(0)
 
 
 def main(argv: list[str]) -> None:
     train(parse_config(TokenizerRunConfig, argv, "stylevar train-tokenizer"), TokenizerTrainer)
-
-
-if __name__ == "__main__":
-    run_command(main)

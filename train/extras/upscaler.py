@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -10,27 +9,30 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from stylevar.models.checkpoints.load import load_pipeline
+from stylevar.models.checkpoints import catalog
+from stylevar.models.methods.stylevar import StyleVARMethod
+from stylevar.models.options import ModelOptions
 from stylevar.models.perceptual.backbone import load_backbone, squared_error
 from stylevar.models.perceptual.balanced import BalancedBackbone
-from stylevar.models.upscaler.networks import Materials, UpscalerConfig
-from stylevar.models.upscaler.upscaler import Upscaler, load_upscaler
-from stylevar.train.calibration import both_images, calibration_images
-from stylevar.train.echoes import Echoes
+from stylevar.models.upscaler.halves import Materials, UpscalerConfig
+from stylevar.models.upscaler.network import UpscalerNetwork, load_network
+from stylevar.train.extras.calibration import both_images, calibration_images
+from stylevar.train.extras.echoes import Echoes
+from stylevar.train.extras.upscaler_loss import LossWeights, Targets, picture_losses
 from stylevar.train.loop import train
 from stylevar.train.optim import Optimizer
 from stylevar.train.trainer import RunConfig, Trainer
-from stylevar.train.upscaler_loss import LossWeights, Targets, picture_losses
 from stylevar.utils.checkpoint import fingerprint, model_section, restore_section
 from stylevar.utils.config import parse_config
 from stylevar.utils.data.augment import Augment
-from stylevar.utils.data.datasets import Batch, Example, Preprocess, open_pairs
-from stylevar.utils.data.identity import merged
+from stylevar.utils.data.datasets import Batch, Example, Preprocess
+from stylevar.utils.data.history import HISTORY_KEY, merged
 from stylevar.utils.data.loader import Loader
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
-from stylevar.utils.errors import require, require_positive, run_command
+from stylevar.utils.errors import naming, require, require_positive
 from stylevar.utils.grid import labelled_grid
+from stylevar.utils.identity import digest
 from stylevar.utils.seeds import generator
 
 
@@ -69,29 +71,35 @@ class UpscalerTrainer(Trainer[Example]):
         super().__init__(config, world)
         self.config = config
         preprocess = Preprocess(config.size, config.content_augment, config.style_augment)
-        self.train_set, self.val_set = open_pairs(config.data, preprocess, config.val_fraction)
         if config.ckpt:
-            self.model, self.splits = load_upscaler(Path(config.ckpt))
+            self.model, self.history = load_network(catalog.locate_upscaler(config.ckpt))
+            with naming(config.ckpt):
+                config.model = config.checked_sizes(config.model, self.model.config)
             self.identity["starting weights"] = fingerprint(self.model.state_dict())
         else:
-            self.model = Upscaler(config.model)
+            self.model = UpscalerNetwork(config.model)
+        self.train_set, self.val_set = config.open_pairs(preprocess, self.history)
         trained = self.model.to(self.device).requires_grad_(False).get_submodule(config.part)
         self.optimizer = Optimizer(trained.requires_grad_(True), config.optim, world)
         self.samples = calibration_images(self.train_set, config, self.device)
-        backbone = load_backbone(config.network).to(self.device, self.dtype)
+        backbone = load_backbone(config.network)
+        self.identity["judging network"] = fingerprint(backbone.state_dict())
+        backbone.to(self.device, self.dtype)
         require("VGG" in backbone.kind, f"{config.network}: is not a VGG")
         self.network = BalancedBackbone(backbone, self.samples)
 
     def export(self) -> dict[str, Any]:
         section = model_section(self.model.config, self.model.state_dict())
-        return {"upscaler": section, "splits": self.splits}
+        return {"upscaler": section, HISTORY_KEY: self.history}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         restore_section(self.model, checkpoint["upscaler"])
-        self.splits = merged(checkpoint["splits"], self.splits)
+        self.history = merged(checkpoint[HISTORY_KEY], self.history)
 
 
-class EncoderTrainer(UpscalerTrainer):
+class UpscalerEncoderTrainer(UpscalerTrainer):
+    kind = "EncoderTrainer"
+
     def __init__(self, config: UpscalerRunConfig, world: World) -> None:
         super().__init__(config, world)
         levels = zip(*(self.network(images)[1:] for images in self.samples), strict=True)
@@ -126,10 +134,20 @@ def _principal_components(maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return axes.T[..., None, None].to(maps.device), (-rows.mean(1) @ axes).to(maps.device)
 
 
-class DecoderTrainer(UpscalerTrainer):
+class UpscalerDecoderTrainer(UpscalerTrainer):
+    kind = "DecoderTrainer"
+
     def __init__(self, config: UpscalerRunConfig, world: World) -> None:
         super().__init__(config, world)
-        self.painter = load_pipeline(config.painter, None, self.device, self.dtype)
+        painter = StyleVARMethod.load(
+            config.painter,
+            ModelOptions(device=str(self.device), dtype=config.dtype),
+            identified=True,
+        )
+        self.painter, self.identity["painter's weights"] = (
+            painter.pipeline,
+            digest(painter.fingerprints.values()),
+        )
         self.echoes = Echoes(config.echoes, self._prepare)
 
     def batches(
@@ -141,7 +159,8 @@ class DecoderTrainer(UpscalerTrainer):
         def losses(examples: Sequence[Example]) -> dict[str, Tensor]:
             draws = [torch.rand((), generator=generator(item.seed, step)) for item in examples]
             strength = 2 * torch.stack(draws).to(self.device) - 1
-            return self._losses(*self.echoes.prepared(examples), strength)[0]
+            materials, targets = self.echoes.prepared(examples)
+            return self._losses(materials, targets, strength)[0]
 
         return self.update_on_mean_loss(batch, losses, lr)
 
@@ -179,8 +198,4 @@ class DecoderTrainer(UpscalerTrainer):
 
 def main(argv: list[str]) -> None:
     config = parse_config(UpscalerRunConfig, argv, "stylevar train-upscaler")
-    train(config, EncoderTrainer if config.part == "encoder" else DecoderTrainer)
-
-
-if __name__ == "__main__":
-    run_command(main)
+    train(config, UpscalerEncoderTrainer if config.part == "encoder" else UpscalerDecoderTrainer)

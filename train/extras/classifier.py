@@ -22,7 +22,7 @@ from stylevar.utils.checkpoint import fingerprint, restore_section
 from stylevar.utils.data.augment import Augment
 from stylevar.utils.data.domains import Domains, LabelledSet
 from stylevar.utils.data.loader import Loader
-from stylevar.utils.data.splits import is_held_out
+from stylevar.utils.data.splits import held_out_images
 from stylevar.utils.device import mixed_precision
 from stylevar.utils.distributed import World
 from stylevar.utils.errors import require, require_between, require_positive
@@ -59,6 +59,7 @@ class ClassifierConfig(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(len(self.data) == 1, "give one --data folder, laid out as domain/class/image")
+        require(not self.split_by, "split_by is for triplets, and has no meaning here")
         require_positive(self, "width", "alpha", "val_fraction")
         require_between(self, 32, 1024, "size")
         require_between(self, 0, 1, "probability")
@@ -75,14 +76,16 @@ class ClassifierRun(ClassifierConfig):
 class ClassifierTrainer(Trainer[Sample]):
     """It never sees a domain beyond `config.sources`, so `best.pth` cannot be chosen on one."""
 
-    best_by, higher_is_better = "accuracy", True
+    kind, best_by, higher_is_better = "ClassifierTrainer", "accuracy", True
 
     def __init__(self, config: ClassifierRun, world: World, domains: Domains) -> None:
         super().__init__(config, world)
         self.config, self.classes = config, domains.classes
         self.micro_batch_size = config.batch_size
         items = [item for source in config.sources for item in domains.items[source]]
-        held_out = [item for item in items if is_held_out(item.name, config.val_fraction)]
+        names = {item.path: item.name for item in items}
+        paths = held_out_images(names, config.settle_split(), config.revision < 2)
+        held_out = [item for item in items if item.path in paths]
         self.items = sorted(set(items) - set(held_out))
         where = f"{Path(config.data[0])}: {', '.join(config.sources)}"
         require(held_out, f"{where}: no image is held out for validation; raise val_fraction")

@@ -1,0 +1,75 @@
+device: auto
+dtype: float32
+data:
+- examples/content
+- examples/style
+out_dir: sft_0_2_0
+resume: null
+epochs: 10.0
+max_steps: 2
+batch_size: 4
+micro_batch_size: 4
+optim:
+  lr: 0.02
+  schedule: two_step
+  final_lr_ratio: 0.2
+  drop_at: 0.6
+  warmup_steps: 0
+  betas:
+  - 0.9
+  - 0.95
+  weight_decay: 1.0
+  clip: 2.0
+  method: adamw
+  muon_ratio: 5.0
+seed: 0
+val_fraction: 0.4
+val_items: 512
+val_every: 1000
+save_every: 200
+keep: 2
+max_unreadable: 0.05
+workers: 1
+ckpt: model.pth
+vae_ckpt: null
+split_by: null
+lora_rank: 2
+lora_alpha: null
+activation_checkpointing: false
+compile: false
+model:
+  depth: null
+  width: null
+  heads: null
+  blend_weights: null
+  encoder_width: null
+  encoder_blocks: null
+  content_skip: null
+encoder_weights: https://download.pytorch.org/models/resnet18-f37072fd.pth
+content_augment:
+  rotation: 0.0
+  brightness: 0.0
+  crop: 1.0
+  flip: false
+  recolor: 0.0
+  window: null
+  bold: 0.0
+  made_up: 0.0
+  wash: 0.0
+style_augment:
+  rotation: 0.0
+  brightness: 0.0
+  crop: 1.0
+  flip: false
+  recolor: 0.0
+  window: null
+  bold: 0.0
+  made_up: 0.0
+  wash: 0.0
+drop_path: null
+blend_jitter: 0.0
+teacher: palette
+panw_gamma: 0.0
+token_noise: 0.0
+freeze_batch_norm_after: null
+quick_start: false

@@ -1,0 +1,1 @@
+"""Trainers and options from beyond the paper. The paper's own files import nothing from here."""
