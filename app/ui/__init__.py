@@ -1,1 +1,1 @@
-"""The web page: `server.py` answers it, `painter.py` does its work, and `static/` is the page."""
+"""The web page. `server.py` answers it, `studio.py` does its work, and `static/` is the page."""

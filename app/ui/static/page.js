@@ -1,204 +1,171 @@
-// The browser holds the images and the results, so nothing expires and the server keeps nothing.
-const KEPT_RESULTS = 12;
-const ROLES = ["content", "style"];
-const $ = (selector) => document.querySelector(selector);
-const make = (tag, properties, ...children) => {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-};
-const jpeg = (base64) => `data:image/jpeg;base64,${base64}`;
+// What each event does to the state. Only Stop and Clear all end a run.
+import { onBrushed } from "./brush.js";
+import { blobOf, post, readImage } from "./server.js";
+import { DEFAULTS, ROLES, about, described, objection, order, same, state } from "./state.js";
+import { forget, forgetAll, store, stored } from "./storage.js";
+import { $, dropUrls, make, render, urlOf } from "./view.js";
 
-const about = await (await fetch("/about")).json();
-const images = {}; // by role: the file, and once the server has read it a preview or a problem
-const results = [];
-let shown = null;
-let running = null;
+const MOST_RUNS = 4; // a browser has six connections to a server, and previews need some
+const SETTLE_MS = 400;
+const reading = new WeakMap(); // for each image, the promise of its being read
 let pasteInto = "content";
+let settling;
 
-function controls() {
-  const method = about.methods.find(({ name }) => name === $("[name=method]:checked").value);
-  return {
-    content: images.content,
-    style: images.style,
-    method,
-    strength: $("#strength").valueAsNumber,
-    seed: method.seeded ? $("#seed").valueAsNumber : 0,
-    keep_colors: $("#keep_colors").checked,
+function change(changes = {}) {
+  Object.assign(state, changes);
+  render();
+}
+
+// At a phone's width the output is below the controls.
+const reveal = (selector) => $(selector).scrollIntoView({ block: "nearest" });
+
+function fail(failure) {
+  change({ failure, status: "" });
+  reveal("#failure");
+}
+
+function choose(role, name, load, brushed = false) {
+  const image = { name, brushed };
+  const before = state.images.content;
+  const read = async () => {
+    Object.assign(image, await readImage(role, name, load));
+    const outdated = state.images.content === image && image.digest !== before?.digest && state.images.mask?.brushed;
+    if (outdated) delete state.images.mask;
+    change();
   };
-}
-
-function restore(result) {
-  stop("");
-  const { content, style, method, strength, seed, keep_colors } = result.settings;
-  Object.assign(images, { content, style });
-  $(`[name=method][value=${method.name}]`).checked = true;
-  $("#strength").value = $("#slider").value = strength;
-  if (method.seeded) $("#seed").value = seed;
-  $("#keep_colors").checked = keep_colors;
-  shown = result;
-  fail();
-}
-
-function described({ method, strength, seed, keep_colors }) {
-  const words = [method.title, `strength ${strength}`];
-  if (method.seeded) words.push(`seed ${seed}`);
-  if (keep_colors) words.push("own colours");
-  return words;
-}
-
-// The one place that makes the page show the state.
-function render() {
-  const now = controls();
-  for (const role of ROLES) {
-    const { file, preview, problem } = images[role] ?? {};
-    setPicture($(`#${role} .drop img`), preview);
-    if (file) $(`#${role} .drop span`).textContent = file.name;
-    $(`#${role} .problem`).textContent = problem ?? "";
-  }
-  const matches = shown && Object.keys(now).every((key) => now[key] === shown.settings[key]);
-  const stale = Boolean(shown) && !matches;
-  setPicture($("#after"), shown?.preview);
-  setPicture($("#before"), shown?.settings.content.preview);
-  $("#before").style.clipPath = `inset(0 ${100 - $("#compare").value}% 0 0)`;
-  $("#frame").classList.toggle("stale", stale);
-  $("#stale").hidden = !stale;
-  $("#empty").hidden = Boolean(shown);
-  $("#compare-row").hidden = !shown;
-  $("#made").textContent = shown ? `Made with ${shown.made}` : "";
-  $("#download").disabled = !matches;
-  $("#seed-row").hidden = !now.method.seeded;
-  $("#stop").hidden = $("#progress").hidden = !running;
-  for (const result of results) result.button.ariaCurrent = result === shown;
-}
-
-function setPicture(element, source) {
-  element.hidden = !source;
-  if (source && element.src !== source) element.src = source;
-}
-
-function fail(message, detail) {
-  $("#failure").hidden = !message;
-  $("#failure > p").textContent = message ?? "";
-  $("#failure details").hidden = !detail;
-  $("#failure details p").textContent = detail ?? "";
-  render();
-}
-
-// The server's answer, one JSON object to a line.
-async function* post(path, fields, signal) {
-  const body = new FormData();
-  for (const [name, value] of Object.entries(fields)) body.append(name, value);
-  const response = await fetch(path, { method: "POST", body, signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let pending = "";
-  for (let chunk; (chunk = (await reader.read()).value) !== undefined; ) {
-    const [first, ...others] = chunk.split("\n");
-    const lines = [pending + first, ...others];
-    pending = lines.pop();
-    for (const line of lines) yield JSON.parse(line);
-  }
-}
-
-// `load` gives the file's bytes. They are copied, as the file may change or go before a later run.
-function choose(role, name, load) {
-  const image = (images[role] = { file: { name } });
-  image.ready = (async () => {
-    try {
-      image.file = new File([await load()], name);
-      for await (const { preview, error } of post(`/preview/${role}`, { [role]: image.file })) {
-        Object.assign(image, { preview: preview && jpeg(preview), problem: error });
-      }
-    } catch {
-      image.problem = `${name} could not be read or sent. Is stylevar ui still running?`;
-    }
-    render();
-  })();
+  reading.set(image, read());
+  state.images[role] = image;
   pasteInto = role === "content" ? "style" : "content";
-  render();
-}
-
-function stop(status) {
-  running?.abort(); // closing the connection ends the server's work too
-  running = null;
-  $("#status").textContent = status;
-  render();
+  change({ failure: null });
+  return image;
 }
 
 async function stylize() {
-  stop("");
-  const settings = controls();
-  const { content, style, method, strength, seed, keep_colors } = settings;
-  if (!content || !style) return fail("Add a photograph and a style image first.");
-  if (!$("#strength").validity.valid) return fail("Strength must be from -1 to 1.");
-  if (method.seeded && !$("#seed").validity.valid) return fail("Seed must be a whole number of up to nine digits.");
-  const { signal } = (running = new AbortController());
-  showProgress({ stage: "Painting…" });
-  fail();
-  let last = {};
-  try {
-    await Promise.all([content.ready, style.ready]);
-    const fields = { content: content.file, style: style.file, method: method.name, strength, seed, keep_colors };
-    for await (last of post("/paint", fields, signal)) if (last.stage && !signal.aborted) showProgress(last);
-    if (last.picture) last.file = await (await fetch(`data:image/png;base64,${last.picture}`)).blob();
-  } catch (error) {
-    last = { detail: String(error) };
-  }
-  if (signal.aborted) return; // a later request, or Stop, has taken over
-  stop("");
-  if (!last.file) return fail(last.error ?? "The server did not answer. Is stylevar ui still running?", last.detail);
-  keep({ settings, made: last.made, preview: jpeg(last.preview), url: URL.createObjectURL(last.file) });
+  clearTimeout(settling);
+  const wanted = order();
+  if (objection(wanted)) return fail({ error: objection(wanted) });
+  if (state.runs.some((run) => same(run.order, wanted))) return;
+  if (state.runs.length >= MOST_RUNS) return fail({ error: "Four pictures are under way. Wait for one, or press Stop." });
+  const run = { order: wanted, id: Date.now(), stage: "Painting…", stopper: new AbortController() };
+  change({ runs: [...state.runs, run], failure: null, status: "" });
+  reveal("#status");
+  const answer = await paint(run).catch((error) => ({ detail: String(error) }));
+  if (!state.runs.includes(run)) return;
+  state.runs = state.runs.filter((other) => other !== run);
+  if (answer.picture) keep({ id: run.id, order: wanted, ...answer });
+  else fail({ error: "The server did not answer. Is stylevar ui still running?", ...answer });
 }
 
-function showProgress({ stage, share }) {
-  if ($("#status").textContent !== stage) $("#status").textContent = stage;
-  if (share) $("#progress").value = share;
-  else $("#progress").removeAttribute("value");
+async function paint(run) {
+  const images = Object.entries(run.order.images);
+  await Promise.all(images.map(([, image]) => reading.get(image)));
+  const error = images.map(([, image]) => image.problem).find(Boolean);
+  if (error) return { error };
+  const files = Object.fromEntries(images.map(([role, image]) => [role, image.file]));
+  for await (const event of post("/paint", { ...files, ...run.order.settings }, run.stopper.signal)) {
+    if (event.picture) return { ...event, picture: await blobOf(event.picture), preview: await blobOf(event.preview) };
+    if (!event.stage) return event;
+    Object.assign(run, event);
+    change();
+  }
+  return {};
 }
 
 function keep(result) {
-  const thumbnail = make("img", { src: result.preview, alt: "" });
-  result.button = make("button", { onclick: () => restore(result) }, thumbnail, described(result.settings).join(", "));
-  $("#history").prepend(result.button);
-  results.unshift((shown = result));
-  for (const old of results.splice(KEPT_RESULTS)) {
-    old.button.remove();
-    URL.revokeObjectURL(old.url);
-  }
-  render();
+  const repeated = state.results.filter((old) => same(old.order, result.order) && old.command === result.command);
+  const results = [result, ...state.results.filter((old) => !repeated.includes(old))].sort((a, b) => b.id - a.id);
+  change(results[0] === result ? { results, shown: result, compare: 0 } : { results });
+  $("#after").decode().then(() => reveal("#frame"), () => {});
+  store(result).then(
+    () => repeated.forEach(forget),
+    (error) => fail({ error: "This browser could not keep the picture, so download it before you leave.", detail: String(error) }),
+  );
 }
 
+function show(result) {
+  const { images, settings } = result.order;
+  const typed = Object.entries(settings).map(([name, value]) => [name, typeof value === "number" ? String(value) : value]);
+  change({ shown: result, compare: 0, failure: null, images: { ...images }, form: { ...state.form, ...Object.fromEntries(typed) } });
+}
+
+function stop(status) {
+  clearTimeout(settling);
+  for (const run of state.runs) run.stopper.abort();
+  change({ runs: [], status });
+  $("#stylize").focus({ preventScroll: true });
+}
+
+async function clear() {
+  if (!confirm("Delete all the results and images that this browser keeps?")) return;
+  stop("");
+  await forgetAll().catch((error) => fail({ error: "The results could not be deleted.", detail: String(error) }));
+  change({ results: [], shown: null, images: {}, form: { ...DEFAULTS } });
+  dropUrls();
+}
+
+const save = (blob, download) => make("a", { href: urlOf(blob), download }).click();
 function download() {
-  const stems = ROLES.map((role) => shown.settings[role].file.name.replace(/\.[^.]*$/, "").slice(0, 60));
-  const settings = described(shown.settings).join("_").replaceAll(" ", "");
-  make("a", { href: shown.url, download: `${stems.join("__")}_${settings}.png` }).click();
+  const { content, style, words } = described(state.shown.order);
+  save(state.shown.picture, `${content}__${style}_${words.join("_").replace(/[ ()%]/g, "")}.png`);
 }
 
-$("#model").textContent = about.model;
-for (const [place, { name, title }] of about.methods.entries()) {
-  const radio = make("input", { type: "radio", name: "method", value: name, checked: !place });
-  $("#methods").append(make("label", {}, radio, ` ${title}`));
-}
-for (const role of ROLES) {
-  const input = $(`#${role} input`);
+function setUpInput(role) {
+  const section = $(`#${role}`);
+  section.append($("#input").content.cloneNode(true));
+  section.querySelector("b").textContent = section.dataset.title;
+  const input = section.querySelector("input");
   input.onfocus = () => (pasteInto = role);
   input.onchange = () => {
     const [file] = input.files;
-    if (file) choose(role, file.name, () => file.arrayBuffer());
+    if (file) choose(role, file.name, () => file);
     input.value = ""; // so that the same file can be chosen again
   };
-  for (const name of about.examples[role]) {
-    const src = `/examples/${role}/${encodeURIComponent(name)}`;
-    const onclick = () => choose(role, name, async () => (await fetch(src)).blob());
-    $(`#${role} .examples`).append(make("button", { type: "button", onclick }, make("img", { src, alt: name })));
+  section.querySelector(".remove").onclick = () => (delete state.images[role], change({ failure: null }), input.focus());
+  const folder = role === "second" ? "style" : role;
+  for (const name of about.examples[folder] ?? []) {
+    const src = `/examples/${folder}/${encodeURIComponent(name)}`;
+    const onclick = () => choose(role, name, () => blobOf(src));
+    section.querySelector(".examples").append(make("button", { type: "button", onclick }, make("img", { src, alt: name })));
   }
 }
-document.onpaste = ({ clipboardData: { files: [file] } }) => file && choose(pasteInto, file.name, () => file.arrayBuffer());
-document.oninput = render;
-$("#slider").oninput = () => ($("#strength").value = $("#slider").value);
-$("#slider").onchange = () => (shown || running) && stylize();
-$("#strength").oninput = () => ($("#slider").value = $("#strength").value);
+
+// A slider paints once it has been let go and has rested, and only if there is a picture to change.
+function setUpSlider(slider) {
+  let held = false;
+  let moved = false;
+  const settle = () => {
+    clearTimeout(settling);
+    if (moved && !held && (state.shown || state.runs.length)) settling = setTimeout(() => ((moved = false), stylize()), SETTLE_MS);
+  };
+  slider.onchange = () => ((moved = true), settle());
+  slider.onpointerdown = () => clearTimeout(settling);
+  slider.onkeydown = () => ((held = true), settle());
+  slider.onkeyup = slider.onblur = () => void (held && ((held = false), settle()));
+}
+
+$("#model").textContent = about.model;
+$("[name=method]").append(...about.methods.map(({ name, title }) => make("option", { value: name }, title)));
+ROLES.forEach(setUpInput);
+document.querySelectorAll("[name][type=range]").forEach(setUpSlider);
+onBrushed((load) => choose("mask", "mask.png", load, true));
+document.onpaste = ({ clipboardData: { files: [file] } }) => file && choose(pasteInto, file.name, () => file);
+$("#controls").oninput = ({ target }) => {
+  if (target.id === "brushing") change({ brushing: target.checked });
+  if (!target.name) return;
+  state.form[target.name] = target.type === "checkbox" ? target.checked : target.value;
+  change({ failure: null });
+};
 $("#controls").onsubmit = (event) => (event.preventDefault(), stylize());
+for (const button of document.querySelectorAll(".primary")) button.onclick = (event) => event.detail < 2; // one run for a double click
 $("#stop").onclick = () => stop("Stopped.");
+$("#compare").oninput = ({ target }) => change({ compare: target.valueAsNumber });
+$("#history").onclick = ({ target }) => target.closest("button") && show(target.closest("button").result);
 $("#download").onclick = download;
+$("#save-mask").onclick = () => save(state.shown.order.images.mask.file, state.shown.order.images.mask.name);
+$("#clear").onclick = clear;
+window.onbeforeunload = (event) => void (state.runs.length && event.preventDefault());
+
 render();
+state.results.push(...(await stored().catch(() => [])).reverse());
+if (state.results.length && !Object.keys(state.images).length) show(state.results[0]);
+else render();
