@@ -23,6 +23,7 @@ class Picture:
     image: Image.Image  # a content at its full size, or a style at the upscaler's
     pixels: Tensor  # (1, 3, H, W) at the method's size
     encoded: Any
+    colours: Tensor | None = None  # an image whose colours the upscaler is to give it first
     described: dict[float, list[Tensor]] = field(default_factory=dict)  # by the upscaler
 
 

@@ -85,9 +85,8 @@ class Renderer:
             return job
         styles = []
         for style in job.styles:
-            both = (style.pixels, to_tensor(style.image)[None])
-            pixels, kept = (coral(own, job.content.pixels.to(own)).clamp(0, 1) for own in both)
-            styles.append(Picture(to_image(kept[0]), pixels, self.method.encode_style(pixels)))
+            pixels = coral(style.pixels, colours := job.content.pixels).clamp(0, 1)
+            styles.append(Picture(style.image, pixels, self.method.encode_style(pixels), colours))
         return dataclasses.replace(job, styles=styles)
 
     def _finish(self, job: Job, paintings: list[Tensor], settings: Settings) -> Image.Image:
@@ -101,7 +100,7 @@ class Renderer:
                 job.content.described = {size: upscaler.describe(resized)}
 
             def described(style: Picture) -> list[Tensor]:
-                maps = style.described.get(1) or upscaler.describe(style.image)
+                maps = style.described.get(1) or upscaler.describe(style.image, style.colours)
                 return style.described.setdefault(1, maps) if keep else maps
 
             content, strength = job.content.described[size], settings.strength

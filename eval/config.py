@@ -7,7 +7,7 @@ from typing import Any
 from stylevar.eval.benchmarks import Benchmark, BenchmarkConfig
 from stylevar.models.options import Controls, ModelOptions, Networks, check_method
 from stylevar.models.perceptual.measures import MEASURES
-from stylevar.utils.errors import require, require_between, require_positive
+from stylevar.utils.errors import notice, require, require_between, require_positive
 
 _PAPERS_METRICS = ["style_loss", "content_loss", "lpips", "ssim", "dreamsim", "clip"]
 _UNPAIRED_METRICS = ["transfer", "gram_ratio", "dino_patch", "palette"]
@@ -79,6 +79,8 @@ class EvalConfig(ModelOptions, Controls, BenchmarkConfig):
         for name in self.metrics:
             known = name in MEASURES or ":" in name
             require(known, f"no metric is called {name!r}; there are {', '.join(MEASURES)}")
+        if self.skip_stylevar and self.ckpt:
+            notice("--ckpt has no effect with --skip_stylevar")
         for name in self.method:
             check_method(name)
         if self.protocol == "paper":

@@ -5,6 +5,7 @@ import sys
 import types
 
 import pytest
+import stand_ins
 import torch
 import torchvision
 from helpers import CPU, reference, reference_image
@@ -69,6 +70,17 @@ def test_a_network_is_called_by_its_name_and_known_by_its_weights(tmp_path):
     assert found[0].key == "lpips[squeeze squeezenet1_1.tv_in1k]"
     assert found[0].setup != found[1].setup
     assert network_name("timm/vgg16.tv_in1k") == "vgg16.tv_in1k"
+
+
+def test_csd_loads_from_its_default_sources_safetensors(tmp_path, monkeypatch):
+    stored = stand_ins.csd()
+    torch.save(stored, tmp_path / "csd.pth")
+    weights = {k.removeprefix("module."): t for k, t in stored["model_state_dict"].items()}
+    save_file(weights, tmp_path / "model.safetensors")
+    files = {("yuxi-liu-wired/CSD", "model.safetensors"): tmp_path / "model.safetensors"}
+    monkeypatch.setattr("stylevar.utils.pretrained.fetch", lambda *asked: files[asked])
+    default, own = load("csd"), load("csd", csd=tmp_path / "csd.pth")
+    assert default.key == "csd" and default.setup == own.setup
 
 
 def test_lpips_is_the_packages_on_the_given_trunk(tmp_path, monkeypatch):

@@ -6,6 +6,11 @@ import pytest
 from helpers import ROOT
 
 from stylevar.eval.config import EvalConfig
+from stylevar.make_triplets import TripletsConfig
+from stylevar.models.checkpoints import catalog
+from stylevar.models.checkpoints.format import read_stored
+from stylevar.models.scales import PAPER_SCALES
+from stylevar.models.stylevar import ADDITIONS
 from stylevar.train.extras.decoder import DecoderRunConfig
 from stylevar.train.extras.polish import PolishConfig
 from stylevar.train.extras.sft_options import SFTOptions
@@ -44,6 +49,33 @@ def test_the_experiments_configs_parse(path):
     else:
         config = parse_config(EvalConfig, ["--config", str(path)], "x")
         assert len(config.labels) == len(config.ckpt + config.method + config.decoders)
+
+
+@pytest.mark.parametrize("budget", [[], ["smoke"]], ids=str)
+def test_the_replica_has_the_papers_scales_and_design(budget):
+    def parsed(schema, stage, *flags):
+        files = [ROOT.joinpath("configs/replica", *own, f"{stage}.yaml") for own in ([], budget)]
+        return parse_config(schema, [f"--config={file}" for file in files] + list(flags), stage)
+
+    run = ["--data", "x", "--out_dir", "x"]
+    tokenizer, sft = parsed(TokenizerRunConfig, "tokenizer", *run), parsed(SFTOptions, "sft", *run)
+    triplets = parsed(TripletsConfig, "triplets", "--content", "x", "--style", "x", *run[2:])
+    assert (
+        tokenizer.model.scales == PAPER_SCALES and tokenizer.model.image_size == triplets.image_size
+    )
+    assert tokenizer.val_fraction == triplets.val_fraction
+    assert not sft.model.given().keys() & {*ADDITIONS, "blend_weights"}
+    assert not (sft.token_noise or sft.panw_gamma or sft.teacher)
+    assert parsed(EvalConfig, "table").labels[0] == "SFT"
+    bundled = read_stored(catalog.locate("replica-sft"))
+    assert bundled.tokenizer.config == tokenizer.model
+    assert vars(bundled.transformer.config).items() >= sft.model.given().items()
+
+
+def test_the_bundled_weights_stay_small():
+    sizes = {path: path.stat().st_size for path in catalog.bundled_files()}
+    replica = sum(size for path, size in sizes.items() if path.parent.name == "replica")
+    assert 0 < replica <= 12e6 and sum(sizes.values()) < 40e6
 
 
 def recipe(schema, name):

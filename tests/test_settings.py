@@ -91,6 +91,7 @@ def test_settings_that_could_do_nothing_are_refused(tiny, triplets, tmp_path):
     stylize = ["stylize", "--content", PHOTO, "--style", STYLE, "--out", tmp_path / "a.png"]
     for command, cause in [
         (["sft", "--ckpt", tiny, "--quick_start", "--data", "a", "--out_dir", "b"], "quick_start"),
+        (["sft", "--lora_alpha", 2, "--data", "a", "--out_dir", "b"], "needs a lora_rank"),
         ([*stylize, "--native", "--stroke_size", 2], "needs the upscaler"),
         ([*stylize, "--format", "jpg"], "for folders"),
         (["eval", "--omnistyle_root", triplets, "--adain_decoder", "mini"], "--also_adain"),

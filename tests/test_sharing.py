@@ -16,6 +16,7 @@ from helpers import ROOT, failure, picture, run, serve, smoke
 from huggingface_hub import ModelCard
 
 from stylevar import InputError, Stylizer
+from stylevar.utils.hub import is_hub_id
 
 PAIR = picture(0), picture(1)
 
@@ -103,6 +104,11 @@ def test_a_mistyped_path_is_never_sent_to_the_hub(name, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: pytest.fail("sent"))
     with pytest.raises(InputError, match="no such file or folder"):
         Stylizer.from_pretrained(name)
+
+
+def test_a_folder_that_resembles_a_publisher_does_not_hide_it(tmp_path):
+    (tmp_path / "time").mkdir()
+    assert is_hub_id("timm/vgg16.tv_in1k") and is_hub_id("hf://time/x") and not is_hub_id("tine/x")
 
 
 def hub(repos, asked):

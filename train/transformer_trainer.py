@@ -51,6 +51,7 @@ class TransformerRunConfig(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "lora_rank", "lora_alpha")
+        require(self.lora_rank or not self.lora_alpha, "lora_alpha needs a lora_rank")
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
         super().adopt(stored)

@@ -5,12 +5,13 @@ import os
 import re
 from pathlib import Path
 
-from stylevar.utils.errors import InputError, first_line
+from stylevar.utils.errors import InputError, first_line, require
 
 _PREFIX = "hf://"
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(@(?P<revision>[\w./-]+))?")
 _SNAPSHOT = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/([0-9a-f]{40})$")
 _USUAL_FOLDERS = ("checkpoints", "ckpt", "data", "models", "output", "outputs", "runs", "weights")
+_PUBLISHERS = ("timm", "yuxi-liu-wired")  # of the networks that the settings name by default
 WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors", ".tar", ".ckpt")
 
 
@@ -24,11 +25,23 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
         return False
     if source.startswith(_PREFIX):
         return True
-    folders = [*_USUAL_FOLDERS, *(path.name for path in Path().glob("*/"))]
-    owner = source.partition("/")[0]
-    return not (
-        source.endswith(WEIGHT_SUFFIXES) or difflib.get_close_matches(owner, folders, cutoff=0.75)
-    )
+    owner, folders = source.partition("/")[0], [path.name for path in Path().glob("*/")]
+    alike = difflib.get_close_matches(owner, [*_USUAL_FOLDERS, *folders], cutoff=0.75)
+    local = owner in folders if owner in _PUBLISHERS else alike
+    return not (local or source.endswith(WEIGHT_SUFFIXES))
+
+
+def local_path(source: str | os.PathLike[str]) -> Path:
+    """For what is no hub id. If it is missing and could be one, the error says so."""
+    path = Path(source).expanduser()
+    if (
+        isinstance(source, str)
+        and _HUB_ID.fullmatch(source)
+        and not source.endswith(WEIGHT_SUFFIXES)
+    ):
+        advice = f"for a model on Hugging Face, write {_PREFIX}{source}"
+        require(path.exists(), f"{source}: no such file or folder; {advice}")
+    return path
 
 
 def hub_id_of(folder: Path) -> str:

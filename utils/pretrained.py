@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from stylevar.utils.errors import first_line
-from stylevar.utils.hub import DownloadError, cached_file, fetch, hub_id_of, is_hub_id
+from stylevar.utils.hub import DownloadError, cached_file, fetch, hub_id_of, is_hub_id, local_path
 from stylevar.utils.identity import file_digest
 
 _HUB_FILE = "model.safetensors"
@@ -35,7 +35,7 @@ def find_weights(source: str) -> Path:
     """The file for a path, a URL, or a model on Hugging Face such as `timm/vgg19.tv_in1k`."""
     is_url = source.startswith(("https://", "http://"))
     if not (is_url or is_hub_id(source)):
-        return Path(source).expanduser()
+        return local_path(source)
     if MAY_DOWNLOAD.get():
         return fetch_url(source) if is_url else fetch(source, _HUB_FILE)
     path = _cache_path(source) if is_url else cached_file(source, _HUB_FILE)

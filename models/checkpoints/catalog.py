@@ -7,7 +7,7 @@ from platformdirs import user_cache_path
 
 import stylevar.ckpt
 from stylevar.utils.errors import require
-from stylevar.utils.hub import fetch_model, hub_id_of, is_hub_id
+from stylevar.utils.hub import fetch_model, hub_id_of, is_hub_id, local_path
 
 _PACKAGED = Path(stylevar.ckpt.__file__).parent
 _IN_CHECKOUT = (_PACKAGED.parent / "pyproject.toml").exists()
@@ -91,4 +91,4 @@ def locate_decoder(name: str, rule: str) -> Path:
 
 
 def _elsewhere(source: str | os.PathLike[str]) -> Path:
-    return fetch_model(str(source)) if is_hub_id(source) else Path(source).expanduser()
+    return fetch_model(str(source)) if is_hub_id(source) else local_path(source)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from stylevar.models.scales import Scales
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig, conv3x3
 from stylevar.utils.device import mixed_precision
+from stylevar.utils.selection import argmin
 
 
 class Pyramid(NamedTuple):
@@ -100,7 +101,7 @@ class Quantizer(nn.Module):
         with mixed_precision(vectors.device, torch.float32):
             lengths = self.codebook.square().sum(1)
             distances = torch.addmm(lengths, vectors.flatten(0, -2), self.codebook.T, alpha=-2)
-        return distances.min(-1).indices.view(vectors.shape[:-1])
+        return argmin(distances).view(vectors.shape[:-1])
 
     def _contribution(self, codes: Tensor, scale: int) -> Tensor:
         """0.5 h + 0.5 conv(h), where h is the code vectors enlarged to the full side."""

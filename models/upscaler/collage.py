@@ -13,6 +13,7 @@ from torch import Tensor
 
 from stylevar.utils.images import roughness
 from stylevar.utils.seeds import generator
+from stylevar.utils.selection import argmin
 
 SPACING = 16
 _CELL = 8  # patches are compared on, and cut from, a grid of this stride
@@ -67,7 +68,7 @@ def _choose_patches(wanted: Tensor, style: Tensor, flatness: Tensor, busyness: T
     by_place, by_patch = (torch.randn(n, 16, generator=draws).to(mean) for n in distances.shape[1:])
     jitter = (0.02 + 0.06 * flatness.flatten(1)[..., None]) * by_place
     distances.baddbmm_(jitter, F.normalize(by_patch).T.expand(len(jitter), -1, -1))
-    chosen = distances.min(2).indices.view_as(flatness)
+    chosen = argmin(distances).view_as(flatness)
     columns = style.shape[3] - side + 1
     corners = _CELL * torch.cat([chosen // columns, chosen % columns], 1)
     # A flat area uses few patches, and if all lay on the grid, their marks would line up in rows.

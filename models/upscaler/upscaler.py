@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from stylevar.models.baselines.color import coral
 from stylevar.models.checkpoints import catalog
 from stylevar.models.methods.base import weighted_sums
 from stylevar.models.upscaler.collage import SPACING
@@ -53,10 +54,13 @@ class Upscaler:
         return squash(image, (width, height))
 
     @torch.no_grad()
-    def describe(self, image: Image.Image) -> list[Tensor]:
-        """The pixels and maps of an image that has one of those two sizes."""
+    def describe(self, image: Image.Image, colours: Tensor | None = None) -> list[Tensor]:
+        """The pixels and maps of an image of one of those two sizes, in any other `colours`."""
+        pixels = to_tensor(image)[None].to(self.device)
+        if colours is not None:
+            pixels = coral(pixels, colours.to(pixels)).clamp(0, 1)
         with mixed_precision(self.device, self.dtype):
-            return self.network.describe(to_tensor(image)[None].to(self.device))
+            return self.network.describe(pixels)
 
     def section(self) -> dict[str, Any]:
         """As a saved model's folder holds it."""

@@ -17,7 +17,7 @@ from stylevar.models.upscaler.network import UpscalerNetwork, load_network
 from stylevar.utils.checkpoint import fingerprint
 from stylevar.utils.data.datasets import Batch
 from stylevar.utils.device import mixed_precision
-from stylevar.utils.errors import require, require_between
+from stylevar.utils.errors import notice, require, require_between
 from stylevar.utils.plugins import Plugin, load_plugin
 from stylevar.utils.seeds import derive_seed, seeded_globally
 
@@ -51,6 +51,9 @@ class RewardConfig:
         require(named, f"reward.name must be {', '.join(known)} or module:name, not {self.name!r}")
         require_between(self, 0, math.inf, "content_weight", "palette_weight", "layout_weight")
         require(self.scale and math.isfinite(self.scale), f"reward.scale cannot be {self.scale}")
+        for name in ("content_weight", "palette_weight", "layout_weight"):
+            if self.name != "content_style" and getattr(self, name) != getattr(RewardConfig, name):
+                notice(f"reward.{name} has no effect on the reward {self.name}")
 
     @property
     def needs_target(self) -> bool:

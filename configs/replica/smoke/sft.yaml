@@ -1,0 +1,3 @@
+max_steps: 10
+val_items: 8
+compile: false

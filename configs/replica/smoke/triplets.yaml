@@ -1,0 +1,3 @@
+num: 96
+reuse: 2
+val_fraction: 0.25
