@@ -10,6 +10,7 @@ from torch import Tensor
 
 from stylevar.arrays import as_source
 from stylevar.compose import compose
+from stylevar.cutouts import filled, trimmed
 from stylevar.jobs import Job, Picture
 from stylevar.models.baselines.color import coral
 from stylevar.models.methods.base import Method, Pair
@@ -44,10 +45,11 @@ class Renderer:
     def read_content(self, source: Any) -> Picture:
         image = open_image(as_source(source))
         with torch.no_grad():
-            return Picture(image, pixels := self._pixels(image), self.method.encode_content(pixels))
+            pixels = self._pixels(filled(image))
+            return Picture(image, pixels, self.method.encode_content(pixels))
 
     def read_style(self, source: Any) -> Picture:
-        pixels = self._pixels(image := open_image(as_source(source)))
+        pixels = self._pixels(image := filled(trimmed(open_image(as_source(source)))))
         kept = self.upscaler.at_style_size(image) if self.upscaler else to_image(pixels[0])
         with torch.no_grad():
             return Picture(kept, pixels, self.method.encode_style(pixels))
@@ -92,11 +94,13 @@ class Renderer:
     def _finish(self, job: Job, paintings: list[Tensor], settings: Settings) -> Image.Image:
         photograph, share = job.content.image, 0.0
         if settings.native:
-            photograph = to_image(job.content.pixels[0])
+            whole, photograph = photograph, to_image(job.content.pixels[0])
+            if whole.mode == "RGBA":
+                photograph.putalpha(whole.getchannel("A").resize(photograph.size))
         elif upscaler := self.upscaler:
             size, keep = settings.stroke_size, len(job.styles) <= _DESCRIBED_STYLES
             if size not in job.content.described:
-                resized = upscaler.at_content_size(photograph, size)
+                resized = upscaler.at_content_size(filled(photograph), size)
                 job.content.described = {size: upscaler.describe(resized)}
 
             def described(style: Picture) -> list[Tensor]:

@@ -12,6 +12,7 @@ from stylevar.models.options import Progress, check_sampling
 from stylevar.models.stylevar import Conditions, StyleVAR
 from stylevar.models.tokenizer.quantizer import Pyramid, Quantizer
 from stylevar.utils.seeds import generator
+from stylevar.utils.sorting import argmin, largest
 
 
 @dataclass
@@ -35,16 +36,15 @@ class Sampling:
         return replace(self, **{name: v for name, v in settings.items() if v is not None})
 
 
-def candidates(logits: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:
-    """The top k logits, with those beyond the top p at minus infinity, and their codes."""
-    vocab_size = logits.shape[-1]
-    values, codes = logits.topk(min(sampling.top_k or vocab_size, vocab_size))
-    values = (values - values[..., :1]) / max(sampling.temperature, 1e-20)
+def candidates(logits: Tensor, sampling: Sampling) -> Tensor:
+    """The logits at the temperature, with those beyond the top k or the top p at minus infinity."""
+    vocab_size, temperature = logits.shape[-1], max(sampling.temperature, 1e-20)
+    top = largest(logits, min(sampling.top_k or vocab_size, vocab_size))
+    highest, lowest = top[..., :1], top[..., -1:]
     if sampling.top_p < 1:
-        probabilities = values.softmax(-1)
-        before = probabilities.cumsum(-1) - probabilities
-        values = values.masked_fill(before >= sampling.top_p, -math.inf)
-    return values, codes
+        held = ((top - highest) / temperature).softmax(-1).cumsum(-1)
+        lowest = top.gather(-1, (held[..., :-1] < sampling.top_p).sum(-1, keepdim=True))
+    return (logits - highest).div_(temperature).masked_fill_(logits < lowest, -math.inf)
 
 
 def draw_noise(model: StyleVAR, seeds: Sequence[int], group_size: int) -> list[Tensor]:
@@ -69,9 +69,7 @@ def pick(logits: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
     """
     if sampling.temperature == 0:
         return logits.argmax(-1)
-    values, codes = candidates(logits, sampling)
-    noisy = values - noise.gather(-1, codes).log_().neg_().log_()
-    return codes.gather(-1, noisy.argmax(-1, keepdim=True)).squeeze(-1)
+    return argmin(noise.log().neg_().log_().sub_(candidates(logits, sampling)))
 
 
 @torch.no_grad()

@@ -20,13 +20,13 @@ from torch.testing import assert_close
 from stylevar import InputError, Stylizer
 from stylevar.models.baselines.color import coral, transfer_palette
 from stylevar.models.baselines.matching import RULES, match_histogram, match_sorted, rule_loss
-from stylevar.models.baselines.sorting import sort_order, sorted_values
 from stylevar.models.methods.base import Pair
 from stylevar.models.methods.feature_matching import FeatureMatching
 from stylevar.models.methods.gatys import Gatys, _pyramid_lbfgs
 from stylevar.models.options import Controls, GatysOptions
 from stylevar.models.perceptual.backbone import gram, relative_error
 from stylevar.utils.images import load_square
+from stylevar.utils.sorting import argmin, largest, sort_order, sorted_values
 
 SAVED = reference("baselines")
 CONTENT, STYLE = reference_image("content")[..., :70, :100], reference_image("style")[..., :64, :64]
@@ -94,6 +94,8 @@ def test_the_fast_sort_is_pytorchs_stable_one(seed):
     before, expected = values.clone(), values.sort(stable=True)
     assert torch.equal(sort_order(values), expected.indices)
     assert torch.equal(sorted_values(values), expected.values) and torch.equal(values, before)
+    assert torch.equal(argmin(values), values.argmin(-1))
+    assert torch.equal(largest(values, 1 + seed), values.topk(1 + seed).values)
 
 
 @pytest.mark.parametrize("seed", range(6))

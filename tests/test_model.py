@@ -113,10 +113,7 @@ def test_strength_shifts_and_clamps_the_blend_weights():
 )
 def test_draws_follow_the_truncated_distribution(sampling, expected):
     logits = torch.tensor([0.1, 0.4, 0.2, 0.3]).log()
-    values, codes = candidates(logits, sampling)
-    assert torch.zeros(4).scatter(0, codes, values.softmax(0)).tolist() == pytest.approx(
-        expected, abs=1e-6
-    )
+    assert candidates(logits, sampling).softmax(0).tolist() == pytest.approx(expected, abs=1e-6)
     noise = torch.rand(1, 20000, 4, generator=torch.Generator().manual_seed(0))
     draws = pick(logits.repeat(1, 20000, 1), noise, sampling)
     assert (draws[0].bincount(minlength=4) / 20000).tolist() == pytest.approx(expected, abs=0.012)

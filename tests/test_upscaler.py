@@ -16,15 +16,17 @@ from helpers import (
     smoke,
     tensors_in,
 )
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 from torch.testing import assert_close
 
 from stylevar import Stylizer
+from stylevar.cutouts import filled, trimmed
 from stylevar.models.upscaler.collage import make_collage
 from stylevar.models.upscaler.guide import make_guide
+from stylevar.train import muon
 from stylevar.train.muon import Muon
 from stylevar.utils.data.drawings import made_up_style
-from stylevar.utils.images import load_square
+from stylevar.utils.images import flatten, load_square
 
 PHOTO, STYLE = EXAMPLES / "content/coffee.jpg", EXAMPLES / "style/harvest.jpg"
 
@@ -148,3 +150,39 @@ def test_thin_lines_and_faces_survive(mini):
             for x in (given, mini(given, STYLE))
         ]
         assert np.corrcoef([detail.ravel() for detail in both])[0, 1] > 0.6
+
+
+def brightness(image):
+    pixels = np.asarray(image.convert("RGBA"))
+    return pixels[pixels[..., 3] == 255, :3].mean()
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_clear_pixels_count_for_nothing(mini, native):
+    scene = FAULTS / "scene.png"
+    cut_out, whole = (mini(c, STYLE, native=native) for c in (FAULTS / "cutout.png", scene))
+    assert cut_out.getpixel((0, 0))[3] == 0
+    assert abs(brightness(cut_out) - brightness(whole)) < 10
+    framed, plain = (
+        mini(scene, FAULTS / f"{name}.png", native=native)
+        for name in ("strokes_clear_margin", "strokes")
+    )
+    assert difference(framed, plain) == 0
+
+
+def test_a_solid_shape_is_its_own_ground_and_thin_lines_go_on_white():
+    shape, lines = (Image.new("RGBA", (300, 200)) for _ in range(2))
+    ImageDraw.Draw(shape).ellipse((200, 20, 280, 90), "red")
+    for x in range(10, 290, 20):
+        ImageDraw.Draw(lines).line((x, 10, x + 9, 190), "black", 3)
+    assert filled(shape).getcolors() == [(300 * 200, (255, 0, 0))]
+    assert filled(trimmed(lines)) == flatten(lines)
+    assert filled(Image.new("RGBA", (9, 9))).getcolors() == [(81, (255, 255, 255))]
+
+
+def test_muon_takes_the_same_step_with_and_without_bfloat16_hardware(monkeypatch):
+    matrix, steps = torch.randn(12, 40, generator=torch.Generator().manual_seed(0)), []
+    for dtype in (torch.float32, torch.bfloat16):
+        monkeypatch.setattr(muon, "pick_dtype", lambda *_, dtype=dtype: dtype)
+        steps.append(muon._orthogonal(matrix))
+    assert (steps[0] - steps[1]).abs().mean() < 0.01 * steps[0].abs().mean()

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from stylevar.utils.device import pick_dtype
+
 
 class Muon(torch.optim.Optimizer):
     """For matrices and convolution kernels. PyTorch's own, from 2.9 on, takes only matrices."""
@@ -26,12 +28,18 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which move every singular value close to 1."""
+    """Five Newton-Schulz steps in bfloat16, which move every singular value close to 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonal(matrix.T).T
-    x = (matrix / (matrix.norm() + 1e-12)).bfloat16()
+    # Without bfloat16 hardware, a float32 product that is rounded afterwards is far faster.
+    dtype = pick_dtype("auto", matrix.device)
+
+    def rounded(values: Tensor) -> Tensor:
+        return values.bfloat16().to(dtype)
+
+    x = rounded(matrix / (matrix.norm() + 1e-12))
     for _ in range(5):
-        square = x @ x.T
-        polynomial = torch.addmm(square, square, square, beta=-4.775, alpha=2.0315)
-        x = torch.addmm(x, polynomial, x, beta=3.4445)
+        square = rounded(x @ x.T)
+        polynomial = rounded(torch.addmm(square, square, square, beta=-4.775, alpha=2.0315))
+        x = rounded(torch.addmm(x, polynomial, x, beta=3.4445))
     return x.float()

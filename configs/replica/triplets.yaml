@@ -1,5 +1,5 @@
 # What the replica's two sets of triplets share. Each target is painted at 128 px and then reduced.
-num: 24000
+num: 12000
 size: 128
 image_size: 64
 val_fraction: 0.1

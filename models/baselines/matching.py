@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stylevar.models.baselines.sorting import sort_order, sorted_values
 from stylevar.models.options import Rule
+from stylevar.utils.sorting import sort_order, sorted_values
 
 
 def moments(maps: Tensor, epsilon: float = 1e-5) -> tuple[Tensor, Tensor]:

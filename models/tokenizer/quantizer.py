@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from stylevar.models.scales import Scales
 from stylevar.models.tokenizer.autoencoder import TokenizerConfig, conv3x3
 from stylevar.utils.device import mixed_precision
-from stylevar.utils.selection import argmin
+from stylevar.utils.sorting import argmin
 
 
 class Pyramid(NamedTuple):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from stylevar.utils.images import roughness
 from stylevar.utils.seeds import generator
-from stylevar.utils.selection import argmin
+from stylevar.utils.sorting import argmin
 
 SPACING = 16
 _CELL = 8  # patches are compared on, and cut from, a grid of this stride

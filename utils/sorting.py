@@ -1,4 +1,4 @@
-"""Sorting along the last axis. On the CPU, NumPy's vector sort is much faster than PyTorch's."""
+"""Sorting and searching along the last axis. On the CPU, NumPy's vector code is much faster."""
 
 import numpy as np
 import torch
@@ -24,6 +24,20 @@ def sorted_values(values: Tensor) -> Tensor:
     if values.requires_grad or not _suits_numpy(values):
         return values.gather(-1, sort_order(values))
     return torch.from_numpy(np.sort(values.contiguous().numpy()))
+
+
+def largest(values: Tensor, count: int) -> Tensor:
+    """The `count` largest values, in falling order."""
+    if not _suits_numpy(values):
+        return values.topk(count).values
+    return sorted_values(values)[..., -count:].flip(-1)
+
+
+def argmin(values: Tensor) -> Tensor:
+    """The position of the first least value."""
+    if not _suits_numpy(values):
+        return values.argmin(-1)
+    return torch.from_numpy(values.detach().numpy().argmin(-1))
 
 
 def _suits_numpy(values: Tensor) -> bool:
