@@ -110,10 +110,12 @@ def main(argv: list[str]) -> None:
     _claim(out, config, teacher, [*contents, *styles])
     _write_records(out, config, blocks)
     print(f"Painting with {teacher.summary(settings)}")
-    with tqdm(total=count, unit="triplet", mininterval=1) as bar:
-        for block in blocks:
-            _paint(block.pairs, teacher, settings, config)
-            bar.update(len(block.pairs))
+    missing = [[pair for pair in b.pairs if not _target(out, *pair).exists()] for b in blocks]
+    done = count - sum(map(len, missing))
+    with tqdm(total=count, initial=done, unit="triplet", mininterval=1) as bar:
+        for pairs in filter(None, missing):
+            _paint(pairs, teacher, settings, config)
+            bar.update(len(pairs))
     held_out = sum(len(block.pairs) for block in blocks if block.held_out)
     print(f"{out} holds {count} triplets, of which {held_out} are held out")
 
@@ -224,9 +226,8 @@ def _write_records(out: Path, config: TripletsConfig, blocks: Sequence[Block]) -
 def _paint(
     pairs: list[tuple[View, View]], teacher: Stylizer, settings: Settings, config: TripletsConfig
 ) -> None:
-    """Write the pairs' missing targets, each after its two images."""
+    """Write the pairs' targets, each after its two images."""
     out, side = Path(config.out_dir), max(config.size or 512, config.image_size)
-    todo = {p: path for p in pairs if not (path := out / f"target/{_name(*p)}.png").exists()}
 
     def changed(view: View, role: str) -> Image.Image:
         augment, rng = getattr(config, f"{role}_augment"), derive_seed(config.seed, view.name)
@@ -234,13 +235,11 @@ def _paint(
         _save(image, out / role / view.name, view.origin, config.image_size)
         return image
 
-    contents = {c: teacher.read_content(changed(c, "content")) for c in {c for c, _ in todo}}
-    styles = {s: teacher.read_style(changed(s, "style")) for s in {s for _, s in todo}}
-    jobs = [Job(contents[c], [styles[s]], derive_seed(config.seed, _name(c, s))) for c, s in todo]
-    for (content, _), path, image in zip(
-        todo, todo.values(), teacher.render(jobs, settings, batch_size=8), strict=True
-    ):
-        _save(image, path, content.origin, config.image_size)
+    contents = {c: teacher.read_content(changed(c, "content")) for c in {c for c, _ in pairs}}
+    styles = {s: teacher.read_style(changed(s, "style")) for s in {s for _, s in pairs}}
+    jobs = [Job(contents[c], [styles[s]], derive_seed(config.seed, _name(c, s))) for c, s in pairs]
+    for pair, image in zip(pairs, teacher.render(jobs, settings, batch_size=8), strict=True):
+        _save(image, _target(out, *pair), pair[0].origin, config.image_size)
 
 
 def _save(image: Image.Image, path: Path, origin: Identity, size: int) -> None:
@@ -252,3 +251,7 @@ def _save(image: Image.Image, path: Path, origin: Identity, size: int) -> None:
 
 def _name(content: View, style: View) -> str:
     return f"{content.name}&&{style.name}"
+
+
+def _target(out: Path, content: View, style: View) -> Path:
+    return out / "target" / f"{_name(content, style)}.png"

@@ -1,20 +1,21 @@
 #!/usr/bin/env bash
-# [BUDGET=smoke] bash scripts/replicate.sh PHOTOS PAINTINGS
+# [BUDGET=smoke|gpu] [GPUS=N] bash scripts/replicate.sh PHOTOS PAINTINGS
 # The paper's first stage in miniature, from two folders of images to its table. It writes into
-# runs/replica, or runs/replica-smoke, and running it again resumes. docs/replica.md explains it.
+# runs/replica or runs/replica-BUDGET, and running it again resumes. docs/replica.md explains it.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 use_two_folders "$@"
 case "${BUDGET:=cpu}" in
     cpu) runs=runs/replica ;;
-    smoke) runs=runs/replica-smoke ;;
-    *) echo "error: BUDGET must be cpu or smoke, not $BUDGET" >&2 && exit 2 ;;
+    smoke | gpu) runs=runs/replica-$BUDGET ;;
+    *) echo "error: BUDGET must be cpu, smoke or gpu, not $BUDGET" >&2 && exit 2 ;;
 esac
 
 # use STAGE sets `configs`. Another budget's configs hold only what differs from the CPU's.
 use() {
     configs=(--config "configs/replica/$1.yaml")
-    [ "$BUDGET" = cpu ] || configs+=(--config "configs/replica/$BUDGET/$1.yaml")
+    local own="configs/replica/$BUDGET/$1.yaml"
+    [ ! -f "$own" ] || configs+=(--config "$own")
 }
 
 use triplets
@@ -27,10 +28,16 @@ use tokenizer
 stylevar train-tokenizer "${configs[@]}" --data "$PHOTOS" "$PAINTINGS" --out_dir "$runs/tokenizer"
 
 use sft
-stylevar sft "${configs[@]}" --vae_ckpt "$runs/tokenizer/latest.pth" \
-    --data "$runs/omnistyle" "$runs/imagepulse" --out_dir "$runs/sft"
+(launch sft "${configs[@]}" --vae_ckpt "$runs/tokenizer/latest.pth" \
+    --data "$runs/omnistyle" "$runs/imagepulse" --out_dir "$runs/sft")
 stylevar export --ckpt "$runs/sft/latest.pth" --out "$runs/sft.pth" --half --overwrite
 
 use table
 PYTHON="$PYTHON" bash scripts/run_eval.sh "$runs/sft.pth" "$runs/table" "${configs[@]}" \
     --omnistyle_root "$runs/omnistyle" --imagepulse_root "$runs/imagepulse"
+
+use probes
+"$PYTHON" scripts/probes.py --ckpt "$runs/sft.pth" --items "$runs/table/items.csv" \
+    --out_dir "$runs/probes"
+stylevar eval "${configs[@]}" --omnistyle_root "$runs/omnistyle" --out_dir "$runs/probes_table" \
+    --images "$runs"/probes/{plain,other_texture,lowest_blend,lower_blend,higher_blend,likeliest}

@@ -51,11 +51,13 @@ def test_the_experiments_configs_parse(path):
         assert len(config.labels) == len(config.ckpt + config.method + config.decoders)
 
 
-@pytest.mark.parametrize("budget", [[], ["smoke"]], ids=str)
+@pytest.mark.parametrize("budget", [[], ["smoke"], ["gpu"]], ids=str)
 def test_the_replica_has_the_papers_scales_and_design(budget):
     def parsed(schema, stage, *flags):
         files = [ROOT.joinpath("configs/replica", *own, f"{stage}.yaml") for own in ([], budget)]
-        return parse_config(schema, [f"--config={file}" for file in files] + list(flags), stage)
+        return parse_config(
+            schema, [*(f"--config={f}" for f in files if f.exists()), *flags], stage
+        )
 
     run = ["--data", "x", "--out_dir", "x"]
     tokenizer, sft = parsed(TokenizerRunConfig, "tokenizer", *run), parsed(SFTOptions, "sft", *run)
@@ -67,9 +69,11 @@ def test_the_replica_has_the_papers_scales_and_design(budget):
     assert not sft.model.given().keys() & {*ADDITIONS, "blend_weights"}
     assert not (sft.token_noise or sft.panw_gamma or sft.teacher)
     assert parsed(EvalConfig, "table").labels[0] == "SFT"
-    bundled = read_stored(catalog.locate("replica-sft"))
-    assert bundled.tokenizer.config == tokenizer.model
-    assert vars(bundled.transformer.config).items() >= sft.model.given().items()
+    assert parsed(EvalConfig, "probes").num == parsed(EvalConfig, "table").num
+    if not budget:
+        bundled = read_stored(catalog.locate("replica-sft"))
+        assert bundled.tokenizer.config == tokenizer.model
+        assert vars(bundled.transformer.config).items() >= sft.model.given().items()
 
 
 def test_the_bundled_weights_stay_small():
