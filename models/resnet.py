@@ -21,6 +21,16 @@ class BasicBlock(nn.Module):
         return hidden.add_(x if self.downsample is None else self.downsample(x)).relu_()
 
 
+class Shortcut(nn.Conv2d):
+    """A 1 x 1 convolution of every other pixel.
+
+    Given a stride and under eight channels, PyTorch's AVX2 backward kernel corrupts memory.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input[..., ::2, ::2])
+
+
 def make_resnet(width: int, blocks: int) -> nn.Sequential:
     """Up to the average pool, with 8 x `width` outputs. 64 and 2 give torchvision's ResNet-18."""
     channels = width
@@ -29,7 +39,7 @@ def make_resnet(width: int, blocks: int) -> nn.Sequential:
     layers.append(nn.Sequential(*(BasicBlock(channels, channels) for _ in range(blocks))))
     for _ in range(3):
         narrow, channels = channels, 2 * channels
-        shortcut = nn.Conv2d(narrow, channels, 1, stride=2, bias=False)
+        shortcut = Shortcut(narrow, channels, 1, bias=False)
         first = BasicBlock(narrow, channels, 2, nn.Sequential(shortcut, nn.BatchNorm2d(channels)))
         rest = (BasicBlock(channels, channels) for _ in range(blocks - 1))
         layers.append(nn.Sequential(first, *rest))

@@ -12,11 +12,12 @@ from helpers import CPU, EXAMPLES, failure, from_tiny, read_metrics, run, smoke,
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
-from stylevar import Stylizer
+from stylevar import Stylizer, prepare
 from stylevar.models.compiling import Captured
 from stylevar.models.sampling import Sampling, decode, draw_noise
 from stylevar.train.optim import Optimizer
 from stylevar.utils import device as devices
+from stylevar.utils import distributed
 
 PAIR = ["--content", EXAMPLES / "content/coffee.jpg", "--style", EXAMPLES / "style/harvest.jpg"]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
@@ -99,8 +100,8 @@ NAMES = "stylevar strip efdm hm gatys eval prepare sft grpo polish tokenizer dec
 
 @pytest.mark.parametrize("name", NAMES.split())
 def test_no_command_mixes_devices(commands, name, monkeypatch, capsys):
-    for module in ("utils.device", "utils.distributed", "prepare"):
-        monkeypatch.setattr(f"stylevar.{module}.pick_device", lambda _: pretend_cuda.CUDA)
+    for module in (devices, distributed, prepare):
+        monkeypatch.setattr(module, "pick_device", lambda _: pretend_cuda.CUDA)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a pretended card")
     monkeypatch.setattr(torch, "Generator", pretend_cuda.Generator)
     monkeypatch.setattr(Optimizer, "step", lambda *_: 1.0)
@@ -295,3 +296,15 @@ def test_a_library_call_leaves_the_allocator_alone(monkeypatch):
 def test_commands_import_where_windows_has_no_resource_module():
     code = "import torch, psutil, sys; sys.modules['resource'] = None; import stylevar.check"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_narrow_resnet_trains_on_a_processor_without_avx512(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    code = """if True:
+        import torch
+        from stylevar.models.resnet import make_resnet
+        for side in (32, 64, 128) * 3:
+            images = torch.rand(2, 3, side, side).contiguous(memory_format=torch.channels_last)
+            make_resnet(4, 1)(images).square().sum().backward()
+    """
+    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

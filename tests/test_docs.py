@@ -23,6 +23,7 @@ PAGES = [
 SCRIPTS = {
     "python scripts/merge_grpo_lora.py": "stylevar merge",
     "bash scripts/run_train.sh": "stylevar sft --config configs/sft.yaml --data x",
+    "bash scripts/run_grpo_v5.sh --fast": "stylevar grpo --config configs/grpo_fast.yaml --data x",
     "bash scripts/run_grpo_v5.sh": "stylevar grpo --config configs/grpo.yaml --data x",
     "bash scripts/run_eval.sh --": "stylevar eval --",
     ".venv/bin/stylevar": "stylevar",
