@@ -25,5 +25,5 @@ merge:
 val_items: 256
 val_every: 100
 save_every: 50
-loss_dtype: bfloat16
+loss_dtype: auto
 extremes: 1

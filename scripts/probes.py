@@ -16,6 +16,7 @@ from stylevar.utils.data.datasets import Batch
 from stylevar.utils.errors import run_command
 from stylevar.utils.images import load_square, save_image, to_image
 from stylevar.utils.outputs import OutputFolder
+from stylevar.utils.seeds import derive_seed
 
 
 @dataclass
@@ -24,8 +25,8 @@ class ProbesConfig:
 
     ckpt: str = "replica-sft"
     """The model."""
-    items: str = "runs/replica/table/items.csv"
-    """An evaluation's list of items. Those of its first data set are painted."""
+    items: str = "runs/replica/probes_table/items.csv"
+    """An evaluation's list of items."""
     out_dir: str = "runs/replica/probes"
     """Where the folders go."""
 
@@ -43,13 +44,12 @@ def main(argv: list[str]) -> None:
     stylizer = Stylizer.from_pretrained(config.ckpt, upscaler="none")
     with Path(config.items).open(encoding="utf-8", newline="") as file:
         _, *rows = csv.reader(file)
-    _, names, *files, _ = zip(*(row for row in rows if row[0] == rows[0][0]), strict=True)
+    _, names, *files, _ = zip(*rows, strict=True)
     contents, styles = (
         torch.stack([load_square(path, stylizer.method.size) for path in paths]) for paths in files
     )
     others = transfer_palette(styles.roll(len(styles) // 2, 0), styles)
     probes: dict[str, tuple[Tensor, dict[str, Any]]] = {
-        "plain": (styles, {}),
         "other_texture": (others, {}),
         "lowest_blend": (styles, {"strength": -1}),
         "lower_blend": (styles, {"strength": -0.4}),
@@ -58,7 +58,8 @@ def main(argv: list[str]) -> None:
     }
     with OutputFolder(Path(config.out_dir), ["*/*.png"]).writing() as folder:
         for probe, (shown, settings) in probes.items():
-            for seed, (name, content, style) in enumerate(zip(names, contents, shown, strict=True)):
+            for name, content, style in zip(names, contents, shown, strict=True):
+                seed = derive_seed(0, name)  # as in evaluation, so that only the probe differs
                 picture = stylizer(content, style, seed, native=True, **settings)
                 save_image(to_image(picture), folder / probe / f"{Path(name).name}.png")
 

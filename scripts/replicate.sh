@@ -37,7 +37,11 @@ PYTHON="$PYTHON" bash scripts/run_eval.sh "$runs/sft.pth" "$runs/table" "${confi
     --omnistyle_root "$runs/omnistyle" --imagepulse_root "$runs/imagepulse"
 
 use probes
-"$PYTHON" scripts/probes.py --ckpt "$runs/sft.pth" --items "$runs/table/items.csv" \
+score_probes() {
+    stylevar eval "${configs[@]}" --ckpt "$runs/sft.pth" --omnistyle_root "$runs/omnistyle" \
+        --out_dir "$runs/probes_table" "$@"
+}
+score_probes >/dev/null # which chooses the items
+"$PYTHON" scripts/probes.py --ckpt "$runs/sft.pth" --items "$runs/probes_table/items.csv" \
     --out_dir "$runs/probes"
-stylevar eval "${configs[@]}" --omnistyle_root "$runs/omnistyle" --out_dir "$runs/probes_table" \
-    --images "$runs"/probes/{plain,other_texture,lowest_blend,lower_blend,higher_blend,likeliest}
+score_probes --images "$runs"/probes/{other_texture,lowest_blend,lower_blend,higher_blend,likeliest}

@@ -184,7 +184,7 @@ def test_the_papers_grpo_config():
 
 
 def test_the_quick_grpo_config_is_the_papers_with_two_savings():
-    savings = {"loss_dtype": "bfloat16", "extremes": 1}
+    savings = {"loss_dtype": "auto", "extremes": 1}
     assert recipe(GRPOConfig, "grpo_fast.yaml") == recipe(GRPOConfig, "grpo.yaml") | savings
 
 
