@@ -33,6 +33,7 @@ def no_downloads(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.hub, "download_url_to_file", loopback_only)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(torch.hub, "_hub_dir", None)  # loading DreamSim pins it
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     monkeypatch.setenv("STYLEVAR_CKPT_DIR", str(tmp_path / "downloads"))
 
